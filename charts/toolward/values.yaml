@@ -45,8 +45,8 @@ sidecar:
   resources:
     requests: {cpu: 10m, memory: 16Mi}
     limits: {memory: 256Mi}
-  # Any of maxMessageBytes, maxNesting, maxSessions, maxCalls and maxCatalogItems, as integers.
-  # Those left out keep the proxy's defaults.
+  # Any of maxMessageBytes, maxNesting, maxSessions, maxCalls, maxCatalogItems and maxMemoryBytes, as
+  # integers. Those left out keep the proxy's defaults; for maxMemoryBytes, the container's memory limit.
   limits: {}
 
 # The proxy in front of each server, with the same settings. A change restarts the servers, so set
@@ -59,6 +59,19 @@ guard:
     limits: {memory: 256Mi}
   limits: {}
 
+# Traces from sidecars and guards. A change restarts the servers, and reaches new agent pods.
+tracing:
+  # The base URL of a collector that takes OTLP over HTTP, as in http://collector.monitoring:4318.
+  # Empty: no tracing, and the values below must keep their defaults.
+  endpoint: ""
+  # The share of new traces to record, from 0 to 1. A call that is part of a trace follows its parent.
+  sampleRatio: 1
+  # Headers for the collector, as in {name: otlp, key: headers}, where the key holds NAME=VALUE,NAME=VALUE.
+  # Each pod reads the Secret from its own namespace, and starts without it if it is absent.
+  headersSecret: {}
+  # Attributes of every span's resource, in plain text, as in {deployment.environment.name: production}.
+  resourceAttributes: {}
+
 # PodMonitors, which need the Prometheus Operator's CRDs. To scrape guards, also name Prometheus in
 # networkPolicy.scrapers.
 podMonitor:
@@ -69,6 +82,22 @@ podMonitor:
   labels: {}
   # Empty: the interval of your Prometheus.
   interval: ""
+
+# monitoring/alerts.yaml as a PrometheusRule, which needs the Prometheus Operator's CRDs.
+prometheusRule:
+  enabled: false
+  # Labels by which your Prometheus selects rules.
+  labels: {}
+  # ToolwardDenialSpike fires when one agent has more denials than this in 5 minutes.
+  denialThreshold: 20
+
+# monitoring/dashboard.json in a ConfigMap, for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  # Added to grafana_dashboard: "1", whose value they may replace.
+  labels: {}
+  # Such as the one from which your Grafana takes a folder's name.
+  annotations: {}
 
 # The rest concerns the operator's own pods.
 

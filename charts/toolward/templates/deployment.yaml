@@ -53,7 +53,8 @@ spec:
             - --name
             - {{ $name }}
             - --settings
-            - {{ include "toolward.settings" . | quote }}
+            {{- /* Kubernetes expands $(VAR) in an argument, and turns $$ into $. */}}
+            - {{ include "toolward.settings" . | replace "$" "$$" | quote }}
           env:
             - name: POD_NAMESPACE
               valueFrom:

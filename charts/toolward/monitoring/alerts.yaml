@@ -1,0 +1,117 @@
+# Toolward's alerts, as a Prometheus rules file. They read the target labels that the chart's PodMonitors
+# give: `namespace`, `toolward_dev_agent` on sidecars, and `toolward_dev_server` on guards.
+groups:
+  - name: toolward
+    rules:
+      # A shared server is NAMESPACE/NAME outside its namespace, so the label is first split back into its
+      # home and its name. Guards and sidecars are averaged apart: healthy guards must not hide agents that
+      # cannot reach them.
+      - alert: ToolwardUpstreamDown
+        expr: |
+          min by (namespace, server) (
+            avg by (namespace, server, toolward_dev_server) (
+              label_replace(
+                label_replace(toolward_upstream_up, "namespace", "$1", "server", "(.+)/.+"),
+                "server", "$1", "server", ".+/(.+)"
+              )
+            )
+          ) <= 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: MCP server {{ $labels.namespace }}/{{ $labels.server }} is down
+          description: >-
+            At least half of its guards, or of the sidecars that use it, cannot list its tools. Run
+            `kubectl describe mcpserver -n {{ $labels.namespace }} {{ $labels.server }}` for the error, then
+            repair the server, its credential or the network path to it.
+
+      # A series is born with its first denials, which increase() does not see, so a new one counts in
+      # full. Looking back an hour keeps a gap in scraping from making an old one seem new. Only sidecars
+      # count, because a guard sees the same calls again.
+      - alert: ToolwardDenialSpike
+        expr: |
+          sum by (namespace, toolward_dev_agent) (
+            (
+              max_over_time(toolward_tool_calls_total{decision="denied", toolward_dev_agent!=""}[5m])
+              unless
+              last_over_time(toolward_tool_calls_total{decision="denied", toolward_dev_agent!=""}[1h] offset 5m)
+            )
+            or
+            increase(toolward_tool_calls_total{decision="denied", toolward_dev_agent!=""}[5m])
+          ) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: Agent {{ $labels.namespace }}/{{ $labels.toolward_dev_agent }} is denied many tool calls
+          description: >-
+            About {{ printf "%.0f" $value }} calls were denied in 5 minutes. Read `tool`, `stage` and `rule` in
+            `kubectl logs -n {{ $labels.namespace }} -l toolward.dev/agent={{ $labels.toolward_dev_agent }} -c toolward`.
+            If the agent needs those tools, correct the policy; if not, stop it and find what steers it.
+
+      - alert: ToolwardPinDrift
+        expr: |
+          max by (namespace, server) (
+            label_replace(
+              label_replace(toolward_tools{state="drifted"}, "namespace", "$1", "server", "(.+)/.+"),
+              "server", "$1", "server", ".+/(.+)"
+            )
+          ) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Pinned tools of MCP server {{ $labels.namespace }}/{{ $labels.server }} have changed
+          description: >-
+            Tools that no longer match their pins are hidden ({{ $value }} now). Review those in
+            status.pinDrift of `kubectl get mcpserver -n {{ $labels.namespace }} {{ $labels.server }} -o yaml`,
+            then put their new digests in tools.onlyPinned, or roll the server back.
+
+      # A replica that has lost the lead keeps its last count.
+      - alert: ToolwardBundleStale
+        expr: |
+          max by (namespace) (
+            toolward_operator_pods{state="stale"} and ignoring (state) toolward_operator_leader == 1
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some Toolward proxies enforce an outdated policy
+          description: >-
+            Proxies have not loaded their current bundle ({{ $value }} now), so a revocation may not be in
+            force. The Enforced condition in `kubectl describe toolpolicies -A` names the pods. Delete them,
+            and check the kubelets of their nodes.
+
+      - alert: ToolwardBundleUnusable
+        expr: count by (namespace, toolward_dev_agent, toolward_dev_server) (toolward_bundle_usable == 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The proxy of {{ $labels.namespace }}/{{ $labels.toolward_dev_agent }}{{ $labels.toolward_dev_server }}
+            denies everything
+          description: >-
+            Its bundle is missing, unreadable or too large (pods affected: {{ $value }}), and its log says
+            which. Recreate pods whose proxy is older than the operator, narrow policies that report
+            BundleTooLarge, or look for `cannot write` in the operator's log.
+
+      - alert: ToolwardAuditLinesDropped
+        expr: sum by (namespace, toolward_dev_agent, toolward_dev_server) (increase(toolward_audit_dropped_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The audit log of {{ $labels.namespace }}/{{ $labels.toolward_dev_agent }}{{ $labels.toolward_dev_server }}
+            has a gap
+          description: >-
+            About {{ printf "%.0f" $value }} lines were lost in 10 minutes, because the proxy's output was read
+            too slowly. The calls went on. Check the container runtime and the log disk of the pods' nodes,
+            or slow the caller with a rate limit.
+
+      - alert: ToolwardMemoryRefusals
+        expr: sum by (namespace, toolward_dev_agent, toolward_dev_server) (increase(toolward_memory_refusals_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The proxy of {{ $labels.namespace }}/{{ $labels.toolward_dev_agent }}{{ $labels.toolward_dev_server }}
+            is short of memory
+          description: >-
+            It refused about {{ printf "%.0f" $value }} large messages in 10 minutes. Raise the chart's
+            {{ if $labels.toolward_dev_server }}guard{{ else }}sidecar{{ end }}.resources.limits.memory, and
+            maxMemoryBytes if that is set, or send fewer large messages at once.
