@@ -1,0 +1,182 @@
+//! What a request costs through the sidecar, beside nginx as a plain reverse proxy and no proxy at all.
+//! The proxies have one core, and the server and the clients share another. All take turns in each round.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::rig::client::{Client, Door, Era};
+use crate::rig::peers::{self, Peer};
+use crate::rig::process::{Process, free_address, keep_to_first_core, proxy_command};
+use crate::rig::proxy::{Mount, Program, Proxy, Resources, remote, stdio};
+use crate::rig::server;
+use crate::rig::timing::{Ask, compare, time};
+
+const CONNECTIONS: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    program: Program,
+    /// Also measure this build of the crate mcp-proxy, in the cases that it has
+    #[arg(long, value_name = "FILE")]
+    mcp_proxy: Option<PathBuf>,
+    /// Only the cases whose titles hold this text
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    only: String,
+    #[arg(long, default_value = "15")]
+    rounds: std::num::NonZeroUsize,
+}
+
+/// How the sidecar is set up. nginx always goes straight to the HTTP server.
+#[derive(Clone, Copy, PartialEq)]
+enum Setup {
+    Plain,
+    Events,
+    Condition,
+    Guard,
+    Stdio,
+    Traced,
+}
+
+const CALL: Ask = Ask::Call("t50");
+const CASES: [(&str, Era, Ask, Setup); 10] = [
+    ("A call, legacy era", Era::Legacy, CALL, Setup::Plain),
+    ("A call, modern era", Era::Modern, CALL, Setup::Plain),
+    ("`tools/list`, legacy era", Era::Legacy, Ask::List, Setup::Plain),
+    ("`tools/list`, modern era", Era::Modern, Ask::List, Setup::Plain),
+    ("Answered as an event stream", Era::Legacy, CALL, Setup::Events),
+    ("Under a `when` rule", Era::Legacy, CALL, Setup::Condition),
+    ("With every call traced", Era::Legacy, CALL, Setup::Traced),
+    ("Through a guard too", Era::Legacy, CALL, Setup::Guard),
+    ("To a stdio server", Era::Legacy, CALL, Setup::Stdio),
+    ("A 5 MiB result", Era::Legacy, Ask::Large(5 << 20), Setup::Plain),
+];
+const START: &str = "Start to first answer";
+
+pub fn run(options: &Options) -> Result<()> {
+    keep_to_first_core()?;
+    println!("Times in µs, each with its ratio to nginx's in the same rounds. Resident memory in MiB.\n");
+    println!("| Case | Proxy | CPU per request | Median latency | Idle | Peak |\n| --- | --- | --- | --- | --- | --- |");
+    for case in CASES.into_iter().filter(|(title, ..)| title.contains(&options.only)) {
+        measure(options, case)?;
+    }
+    if START.contains(&options.only) {
+        measure_start(options)?;
+    }
+    Ok(())
+}
+
+fn resources(server: SocketAddr, era: Era, setup: Setup) -> Result<Resources> {
+    let mut spec = match setup {
+        Setup::Stdio => stdio(&[["taskset", "-c", "0"].map(Into::into).into(), server::Options::default().words()?].concat()),
+        _ => remote(&format!("http://{server}/mcp"), era),
+    };
+    spec["tools"] = json!({"prefix": ""});
+    let mut allow = json!({"server": "s", "tools": ["*"]});
+    let mut resources = Resources::local();
+    match setup {
+        Setup::Condition => allow["when"] = "args.tag == 'done' && size(args.text) < 1000".into(),
+        Setup::Guard => (resources, spec["remote"]["via"]) = (Resources::clustered(), "Guard".into()),
+        _ => {}
+    }
+    Ok(resources.server("s", spec).policy("p", json!({"allow": [allow], "deny": [{"server": "s", "tools": ["t1"]}]})))
+}
+
+fn measure(options: &Options, (title, era, ask, setup): (&str, Era, Ask, Setup)) -> Result<()> {
+    let address = free_address()?;
+    let _server = server::start(address, setup == Setup::Events, None)?;
+    let (resources, command) = (resources(address, era, setup)?, || proxy_command(&options.program.sidecar, true));
+    let guard = (setup == Setup::Guard).then(|| Proxy::start(&mut command(), &resources.guard_bundle("s"))).transpose()?;
+    let collector = (setup == Setup::Traced).then(start_collector).transpose()?;
+    let sidecar = Proxy::start(
+        command().envs(collector.map(|address| ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}")))),
+        &resources.sidecar_bundle(guard.as_ref().map(|guard| guard.address))?,
+    )?;
+    let nginx = peers::nginx(address)?;
+    let peer = options.mcp_proxy.as_ref().filter(|_| (era, setup) == (Era::Legacy, Setup::Plain));
+    let peer = peer.map(|program| peers::mcp_proxy(program, address)).transpose()?;
+
+    let ours = [&sidecar].into_iter().chain(&guard).map(|proxy| &proxy.process).collect();
+    let mut all: Vec<(&str, Door, Vec<&Process>)> = vec![
+        ("none", address.into(), vec![]),
+        ("nginx", nginx.door, vec![&nginx.process]),
+        ("Toolward", sidecar.address.into(), ours),
+    ];
+    all.extend(peer.iter().map(|Peer { door, process, .. }| ("mcp-proxy", *door, vec![process])));
+    let memory = |name| {
+        let size = |processes: &[&Process]| processes.iter().map(|process| process.mebibytes(name)).sum();
+        all.iter().map(|(.., processes)| size(processes)).collect::<Result<Vec<f64>>>()
+    };
+    // Idle means that it has read its catalog and answered once.
+    for (_, door, _) in &all {
+        CALL.repeat(&mut Client::connect(*door, era)?, 1)?;
+    }
+    let idle = memory("VmRSS")?;
+    let (connections, requests) = if let Ask::Large(_) = ask { (1, 8) } else { (CONNECTIONS, 3200) };
+    let (mut cpu, mut latency) = (Vec::new(), Vec::new());
+    for _ in 0..options.rounds.get() {
+        let round = |connections, requests| {
+            let one = |(_, door, processes): &(_, Door, Vec<_>)| time((*door, processes), (era, ask), connections, requests);
+            all.iter().map(one).collect::<Result<Vec<_>>>()
+        };
+        cpu.push(round(connections, requests)?.iter().map(|timing| timing.cpu).collect());
+        latency.push(round(1, requests / 2)?.iter().map(|timing| timing.latency).collect());
+    }
+    let peak = memory("VmHWM")?;
+    println!("| {title} | none | | {} | | |", cell(&latency, 0, 1));
+    for (at, (name, ..)) in all.iter().enumerate().skip(1) {
+        println!("| | {name} | {} | {} | {:.1} | {:.1} |", cell(&cpu, at, 1), cell(&latency, at, 1), idle[at], peak[at]);
+    }
+    Ok(())
+}
+
+/// From starting the process to the result of a new client's first call.
+fn measure_start(options: &Options) -> Result<()> {
+    let address = free_address()?;
+    let _server = server::start(address, false, None)?;
+    let delivery = resources(address, Era::Legacy, Setup::Plain)?.sidecar_bundle(None)?;
+    let answered = |began: Instant, door: Door| -> Result<f64> {
+        let mut client = Client::connect(door, Era::Legacy)?;
+        CALL.repeat(&mut client, 1).map(|_| began.elapsed().as_secs_f64() * 1e6)
+    };
+    let mut rounds = Vec::new();
+    for _ in 0..options.rounds.get() {
+        let began = Instant::now();
+        let nginx = peers::nginx(address)?;
+        let mut round = vec![answered(began, nginx.door)?];
+        let (mount, began) = (Mount::new(&delivery)?, Instant::now());
+        let sidecar = Proxy::start_at(&mut proxy_command(&options.program.sidecar, true), mount, free_address()?)?;
+        round.push(answered(began, sidecar.address.into())?);
+        if let Some(program) = &options.mcp_proxy {
+            let began = Instant::now();
+            let peer = peers::mcp_proxy(program, address)?;
+            round.push(answered(began, peer.door)?);
+        }
+        rounds.push(round);
+    }
+    for (at, name) in ["nginx", "Toolward", "mcp-proxy"].into_iter().enumerate().take(rounds[0].len()) {
+        println!("| {} | {name} | | {} | | |", if at == 0 { START } else { "" }, cell(&rounds, at, 0));
+    }
+    Ok(())
+}
+
+fn cell(rounds: &[Vec<f64>], at: usize, nginx: usize) -> String {
+    let (figure, ratio) = compare(rounds, at, nginx);
+    format!("{figure:.0} ({ratio:.2})")
+}
+
+/// Takes every export and discards it.
+fn start_collector() -> Result<SocketAddr> {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    std::thread::spawn(move || {
+        for mut connection in listener.incoming().filter_map(|stream| crate::rig::http::Connection::new(stream.ok()?).ok()) {
+            while connection.discard().and_then(|()| connection.write("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")).is_ok() {}
+        }
+    });
+    Ok(address)
+}

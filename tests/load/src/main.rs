@@ -1,0 +1,35 @@
+//! Load for the built proxy. All of it stays on loopback and ends by itself, and every reply is checked.
+//! It needs Linux, since it reads each process's costs from `/proc`.
+
+mod cost;
+mod faults;
+mod growth;
+mod pressure;
+mod rig;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Run {
+    /// What a call costs, beside nginx and no proxy
+    Cost(cost::Options),
+    /// How costs grow with servers, tools, rules and sessions
+    Growth(growth::Options),
+    /// Calls while servers, bundles, clients and the log's reader fail
+    Faults(faults::Options),
+    /// Oversized, nested, endless and slow messages under a memory limit
+    Pressure(pressure::Options),
+    /// The canned server, which the others start
+    Serve(rig::server::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    rig::process::raise_descriptor_limit()?;
+    match Run::parse() {
+        Run::Cost(options) => cost::run(&options),
+        Run::Growth(options) => growth::run(&options),
+        Run::Faults(options) => faults::run(&options),
+        Run::Pressure(options) => pressure::run(&options),
+        Run::Serve(options) => rig::server::run(options),
+    }
+}

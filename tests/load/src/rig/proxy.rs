@@ -1,0 +1,148 @@
+//! A `toolward-sidecar` process, as a sidecar or a guard, and the bundles that the compiler cuts for it.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use toolward_compiler::{Delivery, Id, Inputs, Kind, Placement};
+use toolward_policy::bundle::{Destination, Subject};
+use toolward_policy::keys::Key;
+
+use super::client::Era;
+use super::http;
+use super::process::{Process, free_address};
+
+#[derive(clap::Args)]
+pub struct Program {
+    /// The toolward-sidecar to run
+    #[arg(long, value_name = "FILE")]
+    pub sidecar: PathBuf,
+}
+
+/// Resources in one namespace, for one agent.
+#[derive(Clone)]
+pub struct Resources(Inputs);
+
+impl Resources {
+    pub fn local() -> Self {
+        Self::placed(Placement::Local)
+    }
+
+    /// As on a cluster, where a server can have a guard.
+    pub fn clustered() -> Self {
+        Self::placed(Placement::Cluster { root: Key::new("load"), proxy_url: String::new() })
+    }
+
+    fn placed(placement: Placement) -> Self {
+        let (resources, sources, operator_namespace) = Default::default();
+        let namespaces = [("default".into(), Default::default())].into();
+        Self(Inputs { resources, namespaces, sources, operator_namespace, placement })
+    }
+
+    pub fn server(mut self, name: &str, spec: Value) -> Self {
+        self.0.resources.insert(Id::new(Kind::Server, "default", name), spec);
+        self
+    }
+
+    pub fn policy(mut self, name: &str, mut spec: Value) -> Self {
+        spec["agents"] = json!(["bot"]);
+        self.0.resources.insert(Id::new(Kind::Policy, "default", name), spec);
+        self
+    }
+
+    pub fn guard_bundle(&self, server: &str) -> Delivery {
+        toolward_compiler::compile(&self.0).guard(&Id::new(Kind::Server, "default", server))
+    }
+
+    /// `guard` takes the place of a guarded server's Service.
+    pub fn sidecar_bundle(&self, guard: Option<SocketAddr>) -> Result<Delivery> {
+        let subject = Subject { namespace: "default".into(), agent: "bot".into() };
+        let mut delivery = toolward_compiler::compile(&self.0).sidecar(&subject);
+        ensure!(delivery.bundle.problem.is_none(), "{:?}", delivery.bundle.problem);
+        for server in &mut delivery.bundle.servers {
+            match (&mut server.connection.destination, guard) {
+                (Destination::Nowhere(why), _) => bail!("{}: {why}", server.id),
+                (Destination::Http(http), Some(guard)) if http.guard => http.url = format!("http://{guard}/mcp"),
+                _ => continue,
+            }
+            if let Some(credential) = delivery.credentials.servers.get_mut(&server.id) {
+                *credential = credential.clone().bound_to(&server.connection.destination);
+            }
+        }
+        Ok(delivery)
+    }
+}
+
+/// The spec of an MCPServer.
+pub fn remote(url: &str, era: Era) -> Value {
+    json!({"remote": {"url": url}, "protocol": format!("{era:?}")})
+}
+
+pub fn stdio(command: &[String]) -> Value {
+    json!({"container": {"image": "none", "command": command}, "protocol": "Legacy"})
+}
+
+pub struct Proxy {
+    pub process: Process,
+    pub address: SocketAddr,
+    admin: SocketAddr,
+    pub bundle: Mount,
+}
+
+impl Proxy {
+    /// `command` names the program. The bundle says whether it is a sidecar or a guard.
+    pub fn start(command: &mut Command, delivery: &Delivery) -> Result<Self> {
+        Self::start_at(command, Mount::new(delivery)?, free_address()?)
+    }
+
+    pub fn start_at(command: &mut Command, bundle: Mount, address: SocketAddr) -> Result<Self> {
+        let admin = free_address()?;
+        let role: &[&str] = if bundle.for_guard { &["--guard"] } else { &["--agent=bot", "--namespace=default"] };
+        command.args(role).args([format!("--listen={address}"), format!("--admin={admin}")]);
+        command.arg("--log-level=error").arg("--bundle").arg(bundle.folder.path());
+        Ok(Self { process: Process::start(command, address)?, address, admin, bundle })
+    }
+
+    /// The sum of the series whose names and labels begin with `series`.
+    pub fn metric(&self, series: &str) -> Result<f64> {
+        let page = http::get(self.admin, "/metrics")?;
+        let values = page.lines().filter(|line| line.starts_with(series)).filter_map(|line| line.rsplit(' ').next());
+        Ok(values.map(str::parse::<f64>).sum::<Result<f64, _>>()?)
+    }
+}
+
+/// A folder with a bundle in it.
+pub struct Mount {
+    folder: TempDir,
+    for_guard: bool,
+}
+
+impl Mount {
+    pub fn new(delivery: &Delivery) -> Result<Self> {
+        let for_guard = matches!(delivery.bundle.role, toolward_policy::bundle::Role::Guard(_));
+        let mount = Self { folder: TempDir::new()?, for_guard };
+        mount.deliver(delivery).map(|()| mount)
+    }
+
+    pub fn deliver(&self, delivery: &Delivery) -> Result<()> {
+        let (credentials, bundle) = (serde_json::to_vec(&delivery.credentials)?, serde_json::to_vec(&delivery.bundle)?);
+        let path = self.folder.path().join(toolward_policy::credentials::FILE);
+        if std::fs::read(&path).ok().as_ref() != Some(&credentials) {
+            replace(&path, &credentials)?;
+        }
+        replace(&self.file(), &bundle)
+    }
+
+    /// The bundle's own file.
+    pub fn file(&self) -> PathBuf {
+        self.folder.path().join(toolward_policy::bundle::FILE)
+    }
+}
+
+fn replace(file: &Path, content: &[u8]) -> Result<()> {
+    std::fs::write(file.with_extension("new"), content)?;
+    Ok(std::fs::rename(file.with_extension("new"), file)?)
+}
