@@ -211,23 +211,13 @@ fn compare(
     changes
 }
 
-/// The same names may now lead to another program or credential. The fields are named, and not their values.
+/// The same names may now lead to another program or credential, or read differently. The fields are named,
+/// and not their values.
 fn replaced(subject: &Subject, server: &str, old: &Value, new: &Value) -> Option<Change> {
-    const FIELDS: [&str; 11] = [
-        "/remote",
-        "/headers",
-        "/oauth2",
-        "/clientFeatures",
-        "/container/image",
-        "/container/command",
-        "/container/args",
-        "/container/env",
-        "/container/envFrom",
-        "/container/isolation",
-        "/container/podTemplate",
-    ];
-    let changed = FIELDS.into_iter().filter(|field| old.pointer(field) != new.pointer(field));
-    let fields: BTreeSet<_> = changed.map(|field| format!("spec{}", field.replace('/', "."))).collect();
+    /// All that these do shows as gains and losses.
+    const FILTERS: [&str; 3] = ["spec.tools.expose", "spec.tools.exclude", "spec.tools.readOnlyOnly"];
+    let fields: BTreeSet<_> =
+        differing("spec", old, new, 2).into_iter().filter(|field| !FILTERS.contains(&field.as_str())).collect();
     (!fields.is_empty()).then(|| Change {
         agent: format!("{}/{}", subject.namespace, subject.agent),
         change: "changes",
@@ -238,6 +228,19 @@ fn replaced(subject: &Subject, server: &str, old: &Value, new: &Value) -> Option
         after: Some(fields),
         depends_on_annotations: false,
     })
+}
+
+/// The fields that differ, named down to `depth` levels below `field`. A blank one counts as absent.
+fn differing(field: &str, old: &Value, new: &Value, depth: usize) -> Vec<String> {
+    if old == new {
+        return vec![];
+    }
+    if depth == 0 || [old, new].iter().any(|side| !side.is_object() && !side.is_null()) {
+        return vec![field.to_owned()];
+    }
+    let keys: BTreeSet<&String> =
+        [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys()).collect();
+    keys.into_iter().flat_map(|key| differing(&format!("{field}.{key}"), &old[key], &new[key], depth - 1)).collect()
 }
 
 impl Change {

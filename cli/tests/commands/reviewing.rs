@@ -196,6 +196,28 @@ fn diff_shows_gains_losses_conditions_and_limits() {
 }
 
 #[test]
+fn diff_names_every_changed_field_of_a_server() {
+    let pinned = format!("{{onlyPinned: {{push: 'sha256:{}'}}, exclude:", "0".repeat(64));
+    for (old, new, fields) in [
+        ("{image: i,", "{image: i, workingDir: /hunter,", "spec.container.workingDir"),
+        (
+            "{image: i,",
+            "{image: i, transport: SSE, port: 80, path: /hunter,",
+            "spec.container.path; spec.container.port; spec.container.transport",
+        ),
+        ("{exclude:", "{prefix: hunter, exclude:", "spec.tools.prefix"),
+        ("{exclude:", pinned.as_str(), "spec.tools.onlyPinned"),
+        ("rename: upload", "rename: hunter", "spec.tools.overrides"),
+        ("name: friend", "name: hunter", "spec.sharing"),
+        ("  container:", "  timeouts: {request: 5s}\n  container:", "spec.timeouts.request"),
+    ] {
+        let (code, report) = on(&MANIFESTS.replace(old, new), "diff old.yaml m.yaml");
+        assert_holds(&report, &[&format!("  ~ server git/*  changed: {fields}\n")]);
+        assert!(code == 1 && !report.contains("hunter"), "{report}");
+    }
+}
+
+#[test]
 fn a_test_file_passes_fails_and_refuses_what_could_never_fail() {
     let test = |cases: &str| {
         let (cases, up) = (format!("tests:\n{cases}"), catalog(tools()));
