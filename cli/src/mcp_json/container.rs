@@ -10,9 +10,37 @@ use super::values::Values;
 pub const BLANK: &str = "CHANGE-ME";
 /// Programs that fetch their server themselves, and an image that has each.
 const IMAGES: [(&str, &str); 2] = [("npx", "node:22-slim"), ("uvx", "astral/uv:python3.12-bookworm-slim")];
-/// The flags of `docker run` that take no value.
-const SWITCHES: [&str; 10] =
-    ["-i", "-t", "-it", "-d", "--rm", "--init", "--interactive", "--tty", "--read-only", "--privileged"];
+/// The long flags of `docker run`, and then of `podman run` alone, that take no value.
+const SWITCHES: [&str; 26] = [
+    "--detach",
+    "--disable-content-trust",
+    "--help",
+    "--init",
+    "--interactive",
+    "--no-healthcheck",
+    "--oom-kill-disable",
+    "--privileged",
+    "--publish-all",
+    "--quiet",
+    "--read-only",
+    "--rm",
+    "--sig-proxy",
+    "--tty",
+    "--use-api-socket",
+    "--env-host",
+    "--http-proxy",
+    "--no-hostname",
+    "--no-hosts",
+    "--passwd",
+    "--read-only-tmpfs",
+    "--replace",
+    "--rmi",
+    "--rootfs",
+    "--tls-verify",
+    "--unsetenv-all",
+];
+/// The letters of the short flags that take no value.
+const SHORT_SWITCHES: [char; 5] = ['d', 'i', 'P', 'q', 't'];
 /// What a container engine's client needs to find its engine.
 const ENGINE: [&str; 4] = ["DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "XDG_RUNTIME_DIR"];
 
@@ -90,20 +118,36 @@ struct Run {
 impl Run {
     fn read(words: &[String]) -> Result<Self, String> {
         let (mut run, mut words) = (Self::default(), words.iter());
-        while let Some(word) = words.next() {
-            if !word.starts_with('-') {
-                return Ok(Self { image: word.clone(), args: words.cloned().collect(), ..run });
-            } else if SWITCHES.contains(&word.as_str()) {
-                continue;
+        let image = loop {
+            let word = words.next();
+            let Some(written) = word.filter(|word| word.starts_with('-')) else { break word };
+            if written == "--" {
+                break words.next();
             }
-            let (flag, value) = word.split_once('=').unwrap_or_else(|| (word, words.next().map_or("", String::as_str)));
-            match (flag, value.split_once('=')) {
+            let Some((flag, attached)) = valued_flag(written) else { continue };
+            let value = attached.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
+            match (flag.as_str(), value.split_once('=')) {
                 ("-e" | "--env", Some((name, value))) => run.set.push((name.into(), value.into())),
                 ("-e" | "--env", None) => run.passed.push(value.into()),
                 ("--entrypoint", _) => run.entrypoint = Some(value.into()),
-                _ => run.dropped.push(flag.into()),
+                _ => run.dropped.push(flag.clone()),
             }
-        }
-        Err("its `docker run` names no image".into())
+        };
+        let image = image.ok_or("its `docker run` names no image")?.clone();
+        Ok(Self { image, args: words.cloned().collect(), ..run })
     }
+}
+
+/// The flag in a word that takes a value, and the value if the word holds that too. Short switches may come
+/// before it, as in `-ieNAME`.
+fn valued_flag(word: &str) -> Option<(String, Option<&str>)> {
+    if word.starts_with("--") {
+        let (flag, value) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+        return (!SWITCHES.contains(&flag)).then(|| (flag.to_owned(), value));
+    }
+    let mut letters = word.strip_prefix('-')?.trim_start_matches(SHORT_SWITCHES).chars();
+    // In `-t=false`, the value is the switch's own.
+    let letter = letters.next().filter(|letter| *letter != '=')?;
+    let rest = letters.as_str();
+    Some((format!("-{letter}"), (!rest.is_empty()).then(|| rest.strip_prefix('=').unwrap_or(rest))))
 }

@@ -99,6 +99,39 @@ fn dialects_variables_and_entries_that_need_a_hand() {
 }
 
 #[test]
+fn the_flags_of_docker_run_are_read_as_docker_reads_them() {
+    let (passed, set) =
+        (json!([{"name": "TOKEN", "valueFrom": from("s", "TOKEN")}]), json!([{"name": "REGION", "value": "north"}]));
+    for (flags, env) in [
+        ("--rm -ti", &Value::Null),
+        ("-q", &Value::Null),
+        ("-P", &Value::Null),
+        ("--quiet", &Value::Null),
+        ("--detach", &Value::Null),
+        ("--rm=true -it=false", &Value::Null),
+        ("-p8080:80", &Value::Null),
+        ("--name box -itv /a:/b", &Value::Null),
+        ("-i --", &Value::Null),
+        ("-eTOKEN", &passed),
+        ("-e=TOKEN", &passed),
+        ("-ie TOKEN", &passed),
+        ("-tieREGION=north", &set),
+        ("--env=REGION=north", &set),
+    ] {
+        let line = format!("run {flags} mcp/fetch serve -q");
+        let args: Vec<_> = line.split(' ').collect();
+        let file = json!({"mcpServers": {"s": {"command": "docker", "args": args}}}).to_string();
+        let specs = import(&["mcp.json"], &[("mcp.json", file.as_bytes())]).1;
+        let container = &specs["s"]["container"];
+        assert_eq!(
+            (&container["image"], &container["args"], &container["env"]),
+            (&json!("mcp/fetch"), &json!(["serve", "-q"]), env),
+            "{flags}"
+        );
+    }
+}
+
+#[test]
 fn several_files_combine_and_no_likely_credential_is_printed() {
     let args = [
         "--token",
