@@ -48,14 +48,15 @@ impl<'a> Lookup<'a, '_> {
         data.get(key)
     }
 
-    /// Runs a lookup whose absence is no fault when it is `optional`.
+    /// Runs a lookup whose absence is no fault when it is `optional`. Any other fault still is one.
     fn unless<T>(&mut self, optional: Option<bool>, find: impl FnOnce(&mut Lookup<'a, '_>) -> T) -> T {
-        match optional {
-            Some(true) => {
-                find(&mut Lookup { namespace: self.namespace, inputs: self.inputs, findings: &mut Findings::default() })
-            }
-            _ => find(self),
+        let mut own = Findings::default();
+        let found = find(&mut Lookup { namespace: self.namespace, inputs: self.inputs, findings: &mut own });
+        for finding in own.iter().filter(|finding| optional != Some(true) || finding.severity != Severity::Unavailable)
+        {
+            self.findings.add(finding.severity, finding.reason, &finding.field, &finding.message);
         }
+        found
     }
 }
 

@@ -129,6 +129,24 @@ fn broken_groups_are_reported_grant_nothing_and_still_count_in_denies() {
 }
 
 #[test]
+fn an_optional_reference_may_be_missing_but_may_not_be_to_a_bundle() {
+    for (name, refused) in [("absent", false), ("toolward-agent-bot", true), ("toolward-guard-s", true)] {
+        let (whole, key) =
+            (json!({"name": name, "optional": true}), json!({"name": name, "key": "k", "optional": true}));
+        for (list, entry) in [
+            ("envFrom", json!({"secretRef": whole})),
+            ("envFrom", json!({"configMapRef": whole})),
+            ("env", json!({"name": "A", "valueFrom": {"secretKeyRef": key}})),
+            ("env", json!({"name": "A", "valueFrom": {"configMapKeyRef": key}})),
+        ] {
+            let container = json!({"image": "i", "command": ["c"], list: [entry]});
+            let found = findings(&[server("s", json!({"remote": null, "container": container}))]);
+            assert_eq!((found.contains("is a bundle"), found.is_empty()), (refused, !refused), "{entry}: {found}");
+        }
+    }
+}
+
+#[test]
 fn a_faulty_server_is_reported_and_is_dialled_by_nobody() {
     let container = |more: Value| json!({"remote": null, "container": more});
     let doubling: Vec<_> =
