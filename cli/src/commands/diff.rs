@@ -73,7 +73,7 @@ impl Diff {
                 operator_namespace: self.operator_namespace.clone(),
             };
             // A team's first manifest is compared with an empty folder.
-            let empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+            let empty = manifests::is_empty_folder(path);
             let mut manifests = Manifests::parse(
                 &if empty { vec![] } else { selection.read(&[])? },
                 &selection,

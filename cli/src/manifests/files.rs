@@ -82,9 +82,18 @@ fn collect(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
     }
     anyhow::ensure!(depth < MAX_DEPTH, "its folders nest over {MAX_DEPTH} deep; is there a loop of links?");
     let mut entries = path.read_dir()?.collect::<Result<Vec<_>, _>>()?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.retain(|entry| !is_hidden(entry));
     entries.sort_by_key(std::fs::DirEntry::file_name);
     entries.iter().try_for_each(|entry| collect(&entry.path(), depth + 1, found))
+}
+
+fn is_hidden(entry: &std::fs::DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+/// Hidden entries do not count, since Git keeps an empty folder only by one such as `.gitkeep`.
+pub fn is_empty_folder(path: &Path) -> bool {
+    path.read_dir().is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(|entry| is_hidden(&entry))))
 }
 
 fn read(path: &Path, earlier: &[File]) -> Result<File> {

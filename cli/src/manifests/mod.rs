@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use base64::Engine;
-pub use files::{File, Selection};
+pub use files::{File, Selection, is_empty_folder};
 use serde_json::Value;
 use toolward_compiler::{Compiled, Id, Inputs, Kind, Placement, Severity, Source, nearest};
 use toolward_crds::{GROUP, VERSION};

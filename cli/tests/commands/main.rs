@@ -10,7 +10,11 @@ use std::process::{Command, Output, Stdio};
 /// Runs the program in a folder with these files, and returns its exit code, its output and its remarks.
 fn toolward(arguments: &[&str], files: &[(&str, &[u8])]) -> (Option<i32>, String, String) {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
     let mut command = Command::new(env!("CARGO_BIN_EXE_toolward"));
     command.args(arguments).current_dir(&folder).env_clear().env("MAPS_KEY", "hunter").stdin(Stdio::null());
     let Output { status, stdout, stderr } = command.output().unwrap();

@@ -218,6 +218,16 @@ fn diff_names_every_changed_field_of_a_server() {
 }
 
 #[test]
+fn diff_takes_a_folder_of_hidden_entries_for_no_manifests() {
+    let diff =
+        |old: &str| toolward(&["diff", "old", "m.yaml"], &[(old, "".as_bytes()), ("m.yaml", MANIFESTS.as_bytes())]);
+    let (code, report, remarks) = diff("old/.gitkeep");
+    assert_eq!(code, Some(1), "{remarks}");
+    assert_holds(&report, &["default/bot\n", "  + tool git/push"]);
+    assert_holds(&diff("old/notes.txt").2, &["holds no .yaml"]);
+}
+
+#[test]
 fn a_test_file_passes_fails_and_refuses_what_could_never_fail() {
     let test = |cases: &str| {
         let (cases, up) = (format!("tests:\n{cases}"), catalog(tools()));
