@@ -11,11 +11,12 @@ use serde_json::Value;
 use crate::findings::{Findings, nearest};
 use crate::inputs::Kind;
 
-/// Where a field left blank would read as absent, and absent means more access.
-const NO_BLANKS: [&str; 9] = [
-    "spec.allow[",
-    "spec.deny[",
-    "spec.limits[",
+/// Where a field left blank would read as absent, and absent means more access; and anywhere in a policy.
+const NO_BLANKS: [&str; 10] = [
+    "spec.mode",
+    "spec.allow",
+    "spec.deny",
+    "spec.limits",
     "spec.members[",
     "spec.sharing[",
     "spec.namespaceSelector",
