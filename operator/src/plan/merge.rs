@@ -16,7 +16,10 @@ const KEYS: [(&str, &str); 9] = [
 ];
 
 pub fn merge(base: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return patch.clone_into(base) };
+    let Value::Object(changes) = patch else {
+        *base = without_deletions(patch);
+        return;
+    };
     if !base.is_object() {
         *base = Value::Object(Default::default());
     }
@@ -26,9 +29,10 @@ pub fn merge(base: &mut Value, patch: &Value) {
             (Value::Array(changes), Some(key), Some(items)) => {
                 for change in changes {
                     match items.iter().position(|item| item[key] == change[key]) {
-                        Some(at) if change["$patch"] == "delete" => drop(items.remove(at)),
+                        Some(at) if is_deletion(change) => drop(items.remove(at)),
                         Some(at) => merge(&mut items[at], change),
-                        None => items.push(change.clone()),
+                        None if is_deletion(change) => {}
+                        None => items.push(without_deletions(change)),
                     }
                 }
             }
@@ -36,6 +40,19 @@ pub fn merge(base: &mut Value, patch: &Value) {
         }
     }
     base.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+}
+
+fn is_deletion(item: &Value) -> bool {
+    item["$patch"] == "delete"
+}
+
+/// A part of a patch that is taken whole has nothing to delete from.
+fn without_deletions(patch: &Value) -> Value {
+    match patch {
+        Value::Object(members) => members.iter().map(|(key, value)| (key.clone(), without_deletions(value))).collect(),
+        Value::Array(items) => items.iter().filter(|item| !is_deletion(item)).map(without_deletions).collect(),
+        other => other.clone(),
+    }
 }
 
 #[cfg(test)]
@@ -49,5 +66,12 @@ mod tests {
         super::merge(&mut base, &json!({"a": null, "containers": [change, {"name": "y"}]}));
         let merged = json!({"name": "x", "args": ["2"], "env": [{"name": "B"}, {"name": "C"}]});
         assert_eq!(base, json!({"b": 2, "containers": [merged, {"name": "y"}]}));
+    }
+
+    #[test]
+    fn deleting_what_is_not_there_adds_nothing() {
+        let (mut base, gone) = (json!({"containers": [{"name": "x"}]}), json!({"name": "A", "$patch": "delete"}));
+        super::merge(&mut base, &json!({"containers": [gone, {"name": "y", "env": [gone]}], "volumes": [gone]}));
+        assert_eq!(base, json!({"containers": [{"name": "x"}, {"name": "y", "env": []}], "volumes": []}));
     }
 }
