@@ -2,7 +2,8 @@
 //!
 //! An agent shares its sidecar's network and can take its port. So the request carries a signature,
 //! and the reply is encrypted for that one request and pod: it cannot be forged, replayed or read.
-//! Unlike bundles, these types accept unknown fields, so that either side may be the newer.
+//! Unlike bundles, the types defined here accept unknown fields, so that either side may be the newer.
+//! A tool's [`Hints`] do not: bundles hold them too, and a report with an unknown hint cannot be read.
 
 use std::collections::BTreeMap;
 
