@@ -24,7 +24,7 @@ pub struct Run {
     /// Serve one client on standard input and output; ports are opened only if named
     #[arg(long)]
     pub stdio: bool,
-    /// error, warn, info or debug
+    /// error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
     #[command(flatten)]

@@ -76,8 +76,8 @@ fn add(pod: &Value, place: &str, fields: &[&str], position: &str, item: Value) -
 fn sidecar(settings: &Settings, agent: &str, pod: &Value) -> Result<Value, String> {
     let (annotations, mut proxy) = (&pod["metadata"]["annotations"], settings.sidecar.clone());
     if let Some(level) = annotations[LOG_LEVEL].as_str() {
-        if !["error", "warn", "info", "debug"].contains(&level) {
-            return Err(format!("the annotation {LOG_LEVEL} must be error, warn, info or debug"));
+        if !["error", "warn", "info", "debug", "trace"].contains(&level) {
+            return Err(format!("the annotation {LOG_LEVEL} must be error, warn, info, debug or trace"));
         }
         proxy.log_level = level.into();
     }
@@ -154,6 +154,8 @@ pub(super) mod tests {
                 .unwrap_err()
                 .contains("memory-limit must be a quantity")
         );
+        let traced = injected(json!({LOG_LEVEL: "trace"}), spec()).unwrap();
+        assert_eq!(traced["spec"]["initContainers"][0]["args"][1], "--log-level=trace");
         assert!(injected(json!({LOG_LEVEL: "--guard"}), spec()).unwrap_err().contains("log-level must be"));
     }
 }
