@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use toolward_policy::bundle::{Role, Subject};
+use toolward_policy::layout::{SIDECAR_ADMIN_PORT, SIDECAR_PORT};
 use toolward_sidecar::{Limits, Logging, Options, Proxy};
 
 use crate::manifests::{self, File, Manifests, Purpose, Selection};
@@ -95,14 +96,14 @@ impl Run {
                 .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
         };
         let on = |port| SocketAddr::from(([127, 0, 0, 1], port));
-        let mcp = match self.addresses.listen.or((!self.stdio).then(|| on(8750))) {
+        let mcp = match self.addresses.listen.or((!self.stdio).then(|| on(SIDECAR_PORT))) {
             Some(address) => Some(bind(address, "--listen").await?),
             None => None,
         };
         let admin = match self.addresses.admin {
             Some(address) => Some(bind(address, "--admin").await?),
             None if self.stdio => None,
-            None => Some(TcpListener::bind(&[on(8751), on(0)][..]).await?),
+            None => Some(TcpListener::bind(&[on(SIDECAR_ADMIN_PORT), on(0)][..]).await?),
         };
         let mut options = Options::new(Role::Sidecar(self.subject()));
         (options.limits, options.audit_to_stderr) = (self.limits, self.stdio);

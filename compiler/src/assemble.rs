@@ -7,10 +7,11 @@ use toolward_policy::Pattern;
 use toolward_policy::bundle::{self, Bundle, Destination, Effect, Guard, Http, Role, Rule, Subject, Tier, Transport};
 use toolward_policy::credentials::{Credential, Credentials, Secret};
 use toolward_policy::keys::Key;
+use toolward_policy::layout::GUARD_PORT;
 use toolward_policy::names::fingerprint;
 
 use crate::policies::Policy;
-use crate::servers::{GUARD_PORT, Server, Workload, workload_name};
+use crate::servers::{Server, Workload, workload_name};
 use crate::{Compiled, Id, Placement};
 
 /// A ConfigMap or Secret holds 1 MiB.

@@ -8,12 +8,12 @@ use toolward_crds::server::{
 use toolward_crds::values::Duration;
 use toolward_policy::bundle::{Connection, Destination, Era, Feature, Http, OAuth2, Stdio, Transport};
 use toolward_policy::credentials::{Credential, Secret};
+use toolward_policy::layout::{GUARD_ADMIN_PORT, GUARD_PORT};
 
 use crate::environment::{self, Lookup};
 use crate::findings::{Findings, Severity};
 use crate::inputs::{Id, Inputs, Placement};
 use crate::selectors;
-use crate::servers::{GUARD_ADMIN_PORT, GUARD_PORT};
 
 /// Headers that frame a request or carry the protocol.
 const RESERVED: [&str; 12] = [
@@ -152,7 +152,9 @@ fn container(container: &Container, credential: &mut Credential, lookup: &mut Lo
     };
     match container.port {
         None => invalid("port", "StreamableHTTP and SSE need the port that the server listens on"),
-        Some(GUARD_PORT | GUARD_ADMIN_PORT) => invalid("port", "8752 and 8753 are the guard's ports; choose another"),
+        Some(GUARD_PORT | GUARD_ADMIN_PORT) => {
+            invalid("port", &format!("{GUARD_PORT} and {GUARD_ADMIN_PORT} are the guard's ports; choose another"))
+        }
         Some(_) => {}
     }
     let url = format!(

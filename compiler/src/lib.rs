@@ -21,7 +21,8 @@ pub use assemble::Delivery;
 pub use findings::{Finding, Severity, nearest};
 pub use inputs::{Id, Inputs, Kind, Placement, Source, Sources};
 pub use matching::Matched;
-pub use servers::{GUARD_ADMIN_PORT, GUARD_PORT, Workload, workload_name};
+pub use servers::{Workload, workload_name};
+pub use toolward_policy::layout::{GUARD_ADMIN_PORT, GUARD_PORT};
 
 use findings::Findings;
 

@@ -13,8 +13,6 @@ use crate::findings::{Findings, Severity};
 use crate::inputs::{Id, Inputs, Kind, Placement};
 use crate::{connection, environment, selectors, shape};
 
-pub const GUARD_PORT: u16 = 8752;
-pub const GUARD_ADMIN_PORT: u16 = 8753;
 const MAX_SESSIONS: u32 = 32;
 const IDLE_TIMEOUT_MS: u64 = 600_000;
 

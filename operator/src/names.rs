@@ -1,6 +1,7 @@
 //! The labels, annotations and names that the operator puts on objects.
 
 pub use toolward_compiler::BUNDLE_PREFIXES;
+pub use toolward_policy::layout::SIDECAR_ADMIN_PORT;
 use toolward_policy::names::kubernetes;
 
 pub const AGENT_LABEL: &str = "toolward.dev/agent";
@@ -14,7 +15,6 @@ pub const ENVIRONMENT_ANNOTATION: &str = "toolward.dev/environment";
 pub const UNCONFINED_ANNOTATION: &str = "toolward.dev/unconfined";
 
 pub const SIDECAR: &str = "toolward";
-pub const SIDECAR_ADMIN_PORT: u16 = 8751;
 pub const SIDECAR_VOLUME: &str = "toolward-bundle";
 pub const FIELD_MANAGER: &str = "toolward";
 

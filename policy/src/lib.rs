@@ -9,6 +9,7 @@ pub mod catalog;
 mod condition;
 pub mod credentials;
 pub mod keys;
+pub mod layout;
 pub mod names;
 mod pattern;
 mod selector;

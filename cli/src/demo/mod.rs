@@ -12,6 +12,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::{ServiceError, ServiceExt};
 use serde_json::json;
 pub use servers::Example;
+use toolward_policy::layout::SIDECAR_PORT;
 use toolward_sidecar::{Limits, Logging};
 
 use crate::manifests::Selection;
@@ -37,8 +38,9 @@ impl Demo {
         std::fs::write(&file, MANIFESTS.replace("PROGRAM", &json!(program).to_string()))?;
 
         // The demo should work beside a `toolward run` that has the usual port.
-        let free =
-            || TcpListener::bind(&[8750, 0].map(|port| SocketAddr::from(([127, 0, 0, 1], port)))[..])?.local_addr();
+        let free = || {
+            TcpListener::bind(&[SIDECAR_PORT, 0].map(|port| SocketAddr::from(([127, 0, 0, 1], port)))[..])?.local_addr()
+        };
         let addresses = Addresses { listen: Some(self.addresses.listen.map_or_else(free, Ok)?), ..self.addresses };
         let manifests = Selection::of(vec![file.clone()]);
         let (agent, log_level) = ("demo-bot".into(), tracing::Level::WARN);

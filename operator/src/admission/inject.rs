@@ -1,13 +1,13 @@
 //! Adds the sidecar to an agent's pod. The patch only adds, and is empty for a pod that has it all.
 
 use serde_json::{Value, json};
+use toolward_policy::layout::SIDECAR_PORT;
 
 use super::{drops_net_raw, is_unconfined, items};
 use crate::names::{self, AGENT_LABEL, SIDECAR, SIDECAR_ADMIN_PORT, SIDECAR_VOLUME};
 use crate::plan::container;
 use crate::settings::Settings;
 
-const URL: &str = "http://127.0.0.1:8750/mcp";
 const LOG_LEVEL: &str = "toolward.dev/log-level";
 /// Each annotation with its place in the sidecar's `resources`.
 const RESOURCES: [(&str, &str, &str); 4] = [
@@ -32,7 +32,8 @@ pub fn patch(settings: &Settings, pod: &Value) -> Result<Vec<Value>, String> {
             let place = format!("/spec/{list}/{at}");
             // First, so that later variables can refer to it.
             if !has(&container["env"], "TOOLWARD_URL") {
-                patch.push(add(pod, &place, &["env"], "0", json!({"name": "TOOLWARD_URL", "value": URL})));
+                let url = format!("http://127.0.0.1:{SIDECAR_PORT}/mcp");
+                patch.push(add(pod, &place, &["env"], "0", json!({"name": "TOOLWARD_URL", "value": url})));
             }
             if !drops_net_raw(container) && !is_unconfined(pod) {
                 patch.push(add(pod, &place, &["securityContext", "capabilities", "drop"], "-", "NET_RAW".into()));
@@ -123,7 +124,7 @@ pub(super) mod tests {
         let app = json!({"name": "app", "env": [{"name": "A"}], "securityContext": {"runAsUser": 7}});
         let pod =
             injected(Value::Null, json!({"future": {"x": [1]}, "initContainers": [own], "containers": [app]})).unwrap();
-        let (spec, url) = (&pod["spec"], json!({"name": "TOOLWARD_URL", "value": URL}));
+        let (spec, url) = (&pod["spec"], json!({"name": "TOOLWARD_URL", "value": "http://127.0.0.1:8750/mcp"}));
         assert_eq!((&spec["future"], &spec["initContainers"][1]["future"]), (&json!({"x": [1]}), &json!(1)));
         assert_eq!(
             (&spec["initContainers"][0]["name"], &spec["initContainers"][1]["env"]),

@@ -1,11 +1,11 @@
 //! The parts that a sidecar's and a guard's containers have in common.
 
 use serde_json::{Value, json};
+pub use toolward_policy::layout::BUNDLE_PATH;
 
 use crate::settings::{Proxy, Settings};
 
 pub const PROGRAM: &str = "/toolward-sidecar";
-pub const BUNDLE_PATH: &str = "/var/run/toolward";
 /// The user of the Toolward image.
 pub const USER: u32 = 65532;
 

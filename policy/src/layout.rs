@@ -1,0 +1,12 @@
+//! Where a proxy listens and finds its bundle. The operator builds pods to match.
+
+/// A sidecar serves MCP here, on loopback.
+pub const SIDECAR_PORT: u16 = 8750;
+/// A sidecar's probes, metrics and status.
+pub const SIDECAR_ADMIN_PORT: u16 = 8751;
+/// A guard serves MCP here, to sidecars.
+pub const GUARD_PORT: u16 = 8752;
+/// A guard's probes, metrics and status.
+pub const GUARD_ADMIN_PORT: u16 = 8753;
+/// The folder at which a bundle is mounted.
+pub const BUNDLE_PATH: &str = "/var/run/toolward";
