@@ -169,27 +169,19 @@ impl<'a> Access<'a> {
         }
         // Best first: a name that a server is known to have, the agent's own namespace, the longest prefix.
         let mut candidates = Vec::new();
-        for (id, spec) in servers().filter(|(id, _)| !text.contains('/') && self.compiled.is_open(id, namespace)) {
-            let prefix = spec["tools"]["prefix"].as_str().map_or_else(|| format!("{}__", id.name), Into::into);
-            let renames = || {
-                spec["tools"]["overrides"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|o| o["name"].as_str().zip(o["rename"].as_str()))
-            };
-            let exposed = |name: &str| {
-                names::exposed(&prefix, renames().rfind(|(own, _)| *own == name).map_or(name, |(_, new)| new))
-            };
+        for (id, _) in servers().filter(|(id, _)| !text.contains('/') && self.compiled.is_open(id, namespace)) {
+            let Some(server) = self.compiled.server_entry(id) else { continue };
+            let (prefix, is_meant) = (&server.prefix, |name: &&str| server.exposed_name_of(name) == text);
+            let renamed =
+                server.overrides.iter().filter(|entry| entry.rename.is_some()).map(|entry| entry.name.as_str());
             let listed = self
                 .catalogs
                 .get(&id.qualified())
                 .into_iter()
                 .flat_map(|c| c.items(Kind::Tool))
                 .map(|tool| tool.name.as_str());
-            let known = listed.chain(renames().map(|(own, _)| own)).find(|name| exposed(name) == text);
-            let name =
-                known.or_else(|| text.strip_prefix(&names::exposed(&prefix, "")).filter(|name| exposed(name) == text));
+            let known = listed.chain(renamed).find(is_meant);
+            let name = known.or_else(|| text.strip_prefix(&names::exposed(prefix, "")).filter(is_meant));
             candidates.extend(
                 name.map(|name| ((known.is_none(), id.namespace != namespace, usize::MAX - prefix.len()), id, name)),
             );

@@ -64,4 +64,9 @@ impl Compiled<'_> {
         found.sort_by_key(|finding| finding.severity);
         found
     }
+
+    /// An MCPServer as whoever dials it gets it in a bundle.
+    pub fn server_entry(&self, id: &Id) -> Option<&toolward_policy::bundle::Server> {
+        self.servers.get(&id.qualified()).map(|server| &server.entry)
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::bundle::{Effect, Exception, Items, Override, Policy, Rule, Selector, Server, Subject};
 use crate::catalog::{Catalog, Hints, Item, Kind};
-use crate::{Pattern, uri};
+use crate::{Pattern, names, uri};
 
 /// An item as selectors see it: by the upstream's own name, with overridden annotations.
 #[derive(Clone, Copy)]
@@ -71,6 +71,12 @@ impl Server {
     /// The overrides for one tool, in the order in which they apply.
     pub fn overrides_of<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Override> {
         self.overrides.iter().filter(move |entry| entry.name.matches(tool))
+    }
+
+    /// A tool's name as agents see it: after its last rename, and with the prefix.
+    pub fn exposed_name_of(&self, tool: &str) -> String {
+        let renamed = self.overrides_of(tool).filter_map(|entry| entry.rename.as_deref()).last();
+        names::exposed(&self.prefix, renamed.unwrap_or(tool))
     }
 
     /// A tool's annotations as policies see them.

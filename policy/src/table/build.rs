@@ -75,9 +75,8 @@ impl Table {
     fn entry(&self, server: usize, kind: Kind, at: usize, item: &Item) -> Entry {
         let target = self.target(server, kind, &item.name, item.hints);
         let standing = Standing::of(&self.bundle, &self.subject, &self.rules[server], target, Some(item));
-        let renamed = || target.server.overrides_of(&item.name).filter_map(|entry| entry.rename.as_ref()).last();
         let exposed = match kind {
-            Kind::Tool => names::exposed(&target.server.prefix, renamed().unwrap_or(&item.name)),
+            Kind::Tool => target.server.exposed_name_of(&item.name),
             Kind::Prompt => names::exposed(&target.server.prefix, &item.name),
             Kind::Resource | Kind::Template => item.name.clone(),
         };
