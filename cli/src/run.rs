@@ -9,6 +9,7 @@ use toolward_policy::bundle::{Role, Subject};
 use toolward_policy::layout::{SIDECAR_ADMIN_PORT, SIDECAR_PORT};
 use toolward_sidecar::{Limits, Logging, Options, Proxy};
 
+use crate::commands::DEFAULT_AGENT;
 use crate::manifests::{self, File, Manifests, Purpose, Selection};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -18,7 +19,7 @@ pub struct Run {
     #[command(flatten)]
     pub manifests: Selection,
     /// The agent whose policies apply
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = manifests::label)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT, value_parser = manifests::label)]
     pub agent: String,
     #[command(flatten)]
     pub addresses: Addresses,
@@ -116,7 +117,7 @@ impl Run {
     }
 
     fn subject(&self) -> Subject {
-        Subject { namespace: self.manifests.namespace.clone(), agent: self.agent.clone() }
+        Subject { namespace: self.manifests.namespaces.own.clone(), agent: self.agent.clone() }
     }
 
     fn load(&self, manifests: &Manifests, proxy: &Proxy) {

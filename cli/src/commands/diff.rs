@@ -12,7 +12,7 @@ use toolward_policy::catalog::Kind;
 
 use crate::access::{self, Access};
 use crate::catalog::Saved;
-use crate::manifests::{self, Manifests, Purpose, Selection};
+use crate::manifests::{self, Manifests, Namespaces, Purpose, Selection};
 use crate::output;
 
 /// Beyond this many patterns with `*`, their overlaps are not tried.
@@ -24,12 +24,8 @@ pub struct Diff {
     old: PathBuf,
     /// The manifests after
     new: PathBuf,
-    /// The namespace of manifests that name none
-    #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = manifests::label)]
-    namespace: String,
-    /// The namespace whose policies may be guardrails
-    #[arg(long, value_name = "NAME", default_value = "toolward-system", value_parser = manifests::label)]
-    operator_namespace: String,
+    #[command(flatten)]
+    namespaces: Namespaces,
     #[command(flatten)]
     catalog: Saved,
     /// The form of the answer
@@ -67,11 +63,7 @@ struct Change {
 impl Diff {
     pub fn run(self) -> Result<bool> {
         let read = |path: &PathBuf| {
-            let selection = Selection {
-                paths: vec![path.clone()],
-                namespace: self.namespace.clone(),
-                operator_namespace: self.operator_namespace.clone(),
-            };
+            let selection = Selection { paths: vec![path.clone()], namespaces: self.namespaces.clone() };
             // A team's first manifest is compared with an empty folder.
             let empty = manifests::is_empty_folder(path);
             let mut manifests = Manifests::parse(

@@ -4,11 +4,10 @@ use anyhow::{Context, Result};
 use toolward_compiler::Severity;
 use toolward_policy::bundle::Subject;
 
+use super::Inquiry;
 use crate::access::{Access, Tool, Verdict};
-use crate::catalog::{Catalogs, Saved};
-use crate::manifests::cluster::Origin;
+use crate::catalog::Catalogs;
 use crate::manifests::{self, Manifests, Purpose};
-use crate::output::Output;
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -21,11 +20,7 @@ pub struct Explain {
     #[arg(long, value_name = "JSON")]
     args: Option<String>,
     #[command(flatten)]
-    origin: Origin,
-    #[command(flatten)]
-    catalog: Saved,
-    #[command(flatten)]
-    output: Output,
+    inquiry: Inquiry,
 }
 
 impl Explain {
@@ -35,9 +30,10 @@ impl Explain {
                 .ok()
                 .context("--args must be a JSON object, such as '{\"owner\":\"acme\"}'")?;
         }
-        let mut manifests = self.origin.read(Purpose::Review(&self.agent))?;
-        let catalogs = self.catalog.read(&manifests)?;
-        let subject = Subject { namespace: self.origin.selection.namespace.clone(), agent: self.agent.clone() };
+        let mut manifests = self.inquiry.origin.read(Purpose::Review(&self.agent))?;
+        let catalogs = self.inquiry.catalog.read(&manifests)?;
+        let subject =
+            Subject { namespace: self.inquiry.origin.selection.namespaces.own.clone(), agent: self.agent.clone() };
         let tool = Access::new(&manifests, &catalogs).tool(&subject.namespace, &self.tool)?;
         let obstacle = self.obstacle(&manifests, &catalogs, &tool);
         manifests.assume_sources();
@@ -57,7 +53,7 @@ impl Explain {
         let at = verdict.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
         let rules = verdict.rules.iter().map(|rule| format!("  rule: {rule}"));
         let assumptions = verdict.assumptions.iter().map(|assumption| format!("  assumed: {assumption}"));
-        self.output.show(
+        self.inquiry.output.show(
             &verdict,
             [head, format!("  stage {}: {}{at}", verdict.stage, verdict.reason)]
                 .into_iter()
@@ -70,7 +66,7 @@ impl Explain {
     /// What stops every call to the server, whatever policy says.
     fn obstacle(&self, manifests: &Manifests, catalogs: &Catalogs, tool: &Tool) -> Option<Verdict> {
         let (id, compiled) = (&tool.server, toolward_compiler::compile(&manifests.inputs));
-        let missing = if self.origin.is_cluster() {
+        let missing = if self.inquiry.origin.is_cluster() {
             let status = manifests.status(id);
             let about_source =
                 |reason: &str| ["Secret", "ConfigMap", "CABundle"].iter().any(|word| reason.contains(word));

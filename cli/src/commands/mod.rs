@@ -10,5 +10,20 @@ pub mod test;
 pub mod tools;
 pub mod who_can;
 
-/// The agent that an `mcp.json` is granted to, where a command names none.
-const DEFAULT_AGENT: &str = "default";
+use crate::catalog::Saved;
+use crate::manifests::cluster::Origin;
+use crate::output::Output;
+
+/// The agent that is meant, and that an `mcp.json` is granted to, where a command names none.
+pub const DEFAULT_AGENT: &str = "default";
+
+/// The flags of a question about one tool.
+#[derive(clap::Args)]
+struct Inquiry {
+    #[command(flatten)]
+    origin: Origin,
+    #[command(flatten)]
+    catalog: Saved,
+    #[command(flatten)]
+    output: Output,
+}

@@ -25,7 +25,7 @@ impl Pin {
     pub async fn run(self) -> Result<bool> {
         let manifests =
             Manifests::parse(&self.manifests.read(&[])?, &self.manifests, Purpose::Run(super::DEFAULT_AGENT))?;
-        let id = Id::new(Resource::Server, &self.manifests.namespace, &self.server);
+        let id = Id::new(Resource::Server, &self.manifests.namespaces.own, &self.server);
         let servers =
             manifests.inputs.resources.keys().filter(|other| other.kind == id.kind && other.namespace == id.namespace);
         anyhow::ensure!(

@@ -56,7 +56,7 @@ impl Test {
         for (place, case) in self.cases()? {
             let judged = serde_json::from_value::<Case>(case).map_err(Into::into).and_then(|case| {
                 let subject = Subject {
-                    namespace: case.namespace.clone().unwrap_or(self.manifests.namespace.clone()),
+                    namespace: case.namespace.clone().unwrap_or(self.manifests.namespaces.own.clone()),
                     agent: case.agent.clone(),
                 };
                 let (tool, arguments) = (

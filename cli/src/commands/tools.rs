@@ -38,7 +38,7 @@ impl Tools {
         let live = !self.origin.is_cluster();
         let mut manifests =
             self.origin.read(if live { Purpose::Run(&self.agent) } else { Purpose::Review(&self.agent) })?;
-        let subject = Subject { namespace: self.origin.selection.namespace.clone(), agent: self.agent.clone() };
+        let subject = Subject { namespace: self.origin.selection.namespaces.own.clone(), agent: self.agent.clone() };
         let catalogs = if live {
             let compiled = toolward_compiler::compile(&manifests.inputs);
             manifests.report(&compiled).for_each(|line| output::note(&format!("warning: {line}")));

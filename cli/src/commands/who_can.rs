@@ -7,11 +7,10 @@ use serde_json::json;
 use toolward_policy::catalog::Kind;
 use toolward_policy::{Scope, Table};
 
+use super::Inquiry;
 use crate::access::{self, Access};
-use crate::catalog::Saved;
 use crate::manifests::Purpose;
-use crate::manifests::cluster::Origin;
-use crate::output::{self, Output};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct WhoCan {
@@ -21,18 +20,15 @@ pub struct WhoCan {
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     #[command(flatten)]
-    origin: Origin,
-    #[command(flatten)]
-    catalog: Saved,
-    #[command(flatten)]
-    output: Output,
+    inquiry: Inquiry,
 }
 
 impl WhoCan {
     pub fn run(self) -> Result<bool> {
-        let mut manifests = self.origin.read(Purpose::Review(super::DEFAULT_AGENT))?;
+        let mut manifests = self.inquiry.origin.read(Purpose::Review(super::DEFAULT_AGENT))?;
         manifests.assume_sources();
-        let (catalogs, namespace) = (self.catalog.read(&manifests)?, &self.origin.selection.namespace);
+        let (catalogs, namespace) =
+            (self.inquiry.catalog.read(&manifests)?, &self.inquiry.origin.selection.namespaces.own);
         let access = Access::new(&manifests, &catalogs);
         let tool = access.tool(namespace, &self.tool)?;
         if let Some(catalog) = catalogs.get(&tool.server.qualified()) {
@@ -68,6 +64,6 @@ impl WhoCan {
             output::note("note: it is assumed that the server has this tool; give --catalog to check");
         }
         let nobody = lines.is_empty().then(|| "No agent may call it.".to_owned());
-        self.output.show(&found, lines.into_iter().chain(nobody)).map(|()| true)
+        self.inquiry.output.show(&found, lines.into_iter().chain(nobody)).map(|()| true)
     }
 }

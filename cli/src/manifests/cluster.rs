@@ -33,7 +33,7 @@ impl Origin {
 
     fn fetch(&self) -> Result<Vec<File>> {
         const KINDS: &str = "mcpservers.toolward.dev,toolgroups.toolward.dev,toolpolicies.toolward.dev";
-        let namespace = &self.selection.namespace;
+        let namespace = &self.selection.namespaces.own;
         let resources = self.get(&[KINDS, "--all-namespaces"]).or_else(|_| {
             let own = self.get(&[KINDS, "--namespace", namespace])?;
             output::note(&format!(

@@ -10,18 +10,26 @@ use anyhow::{Context, Result};
 const STDIN: &str = "<stdin>";
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_DEPTH: usize = 32;
+const NAMESPACE: &str = "default";
+const OPERATOR_NAMESPACE: &str = "toolward-system";
 
 #[derive(Clone, clap::Args)]
 pub struct Selection {
     /// A file of manifests or an mcp.json, a folder of them, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     pub paths: Vec<PathBuf>,
-    /// The agent's namespace, and that of manifests which name none
-    #[arg(short, long, value_name = "NAME", default_value = "default", value_parser = super::label)]
-    pub namespace: String,
+    #[command(flatten)]
+    pub namespaces: Namespaces,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Namespaces {
+    /// The namespace of the agent, if there is one, and of manifests that name none
+    #[arg(short = 'n', long = "namespace", value_name = "NAME", default_value = NAMESPACE, value_parser = super::label)]
+    pub own: String,
     /// The namespace whose policies may be guardrails
-    #[arg(long, value_name = "NAME", default_value = "toolward-system", value_parser = super::label)]
-    pub operator_namespace: String,
+    #[arg(long = "operator-namespace", value_name = "NAME", default_value = OPERATOR_NAMESPACE, value_parser = super::label)]
+    pub operator: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -42,7 +50,7 @@ impl File {
 impl Selection {
     /// Some paths, with the default namespaces.
     pub fn of(paths: Vec<PathBuf>) -> Self {
-        Self { paths, namespace: "default".into(), operator_namespace: "toolward-system".into() }
+        Self { paths, namespaces: Namespaces { own: NAMESPACE.into(), operator: OPERATOR_NAMESPACE.into() } }
     }
 
     pub fn reads_stdin(&self) -> bool {

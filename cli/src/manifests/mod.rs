@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use base64::Engine;
-pub use files::{File, Selection, is_empty_folder};
+pub use files::{File, Namespaces, Selection, is_empty_folder};
 use serde_json::Value;
 use toolward_compiler::{Compiled, Id, Inputs, Kind, Placement, Severity, Source, nearest};
 use toolward_crds::{GROUP, VERSION};
@@ -53,14 +53,14 @@ impl Manifests {
     /// Fails only where a file is not YAML or JSON, and then names every such file.
     pub fn parse_leniently(files: &[File], selection: &Selection, purpose: Purpose) -> Result<Self> {
         let (resources, namespaces, sources) = Default::default();
-        let operator_namespace = selection.operator_namespace.clone();
+        let operator_namespace = selection.namespaces.operator.clone();
         let placement = match purpose {
             Purpose::Run(_) => Placement::Local,
             Purpose::Review(_) => Placement::Cluster { root: Key::new("unused"), proxy_url: String::new() },
         };
         let inputs = Inputs { resources, namespaces, sources, operator_namespace, placement };
         let mut manifests = Self { inputs, faults: vec![], notes: vec![], documents: BTreeMap::new() };
-        manifests.label(&selection.namespace, &Value::Null);
+        manifests.label(&selection.namespaces.own, &Value::Null);
         let (mut converter, mut unreadable) = (mcp_json::Converter::new(purpose), Vec::new());
         for file in files {
             let documents = match converter.add(file) {
@@ -68,14 +68,14 @@ impl Manifests {
                 outcome => outcome.and_then(|_| yaml::documents(file)),
             };
             match documents {
-                Ok(documents) => manifests.add_all(&file.name, documents, &selection.namespace),
+                Ok(documents) => manifests.add_all(&file.name, documents, &selection.namespaces.own),
                 Err(error) => unreadable.push(error.to_string()),
             }
         }
         anyhow::ensure!(unreadable.is_empty(), "{}", unreadable.join("\n"));
         let (converted, notes) = converter.finish();
         for (file, document) in converted {
-            manifests.add_all(&file, vec![Node::Scalar(document)], &selection.namespace);
+            manifests.add_all(&file, vec![Node::Scalar(document)], &selection.namespaces.own);
         }
         Ok(Self { notes, ..manifests })
     }
