@@ -16,9 +16,6 @@ use crate::manifests::{Manifests, Selection};
 use crate::output;
 
 const VERSION: u32 = 1;
-/// Each kind's list in the file, and the member that identifies an item.
-const LISTS: [(&str, &str); 4] =
-    [("tools", "name"), ("prompts", "name"), ("resources", "uri"), ("resourceTemplates", "uriTemplate")];
 
 #[derive(clap::Args)]
 pub struct Saved {
@@ -57,12 +54,12 @@ impl Saved {
         );
         let catalog = |lists: BTreeMap<String, Value>| match lists.get("error").and_then(Value::as_str) {
             Some(error) => Err(error.to_owned()),
-            None => Ok(Arc::new(Catalog::new(LISTS.map(|(list, key)| {
+            None => Ok(Arc::new(Catalog::new(Kind::ALL.map(|kind| {
                 let item = |item: &Value| {
                     let hints = Hints::from_stated(Hints::KEYS.map(|hint| item["annotations"][hint].as_bool()));
-                    Some(Item::new(item[key].as_str()?.into(), hints, item.to_string().into()))
+                    Some(Item::new(item[kind.key()].as_str()?.into(), hints, item.to_string().into()))
                 };
-                lists.get(list).and_then(Value::as_array).into_iter().flatten().filter_map(item).collect()
+                lists.get(kind.member()).and_then(Value::as_array).into_iter().flatten().filter_map(item).collect()
             })))),
         };
         Ok(Catalogs {
@@ -140,11 +137,7 @@ impl Catalogs {
                         .filter_map(|item| serde_json::from_slice::<Value>(item.json.as_ref()?).ok())
                         .collect()
                 };
-                LISTS
-                    .into_iter()
-                    .zip(Kind::ALL)
-                    .map(|((list, _), kind)| (list.to_owned(), Value::Array(items(kind))))
-                    .collect()
+                Kind::ALL.into_iter().map(|kind| (kind.member().to_owned(), Value::Array(items(kind)))).collect()
             }
         };
         let file = File {
