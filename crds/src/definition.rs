@@ -8,6 +8,7 @@ use crate::policy::ToolPolicy;
 use crate::server::MCPServer;
 
 const SPEC: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec";
+pub(crate) const LIST_ITEMS: &str = "list tools, prompts or resources; tools: ['*'] selects every tool";
 
 /// The definitions of MCPServer, ToolGroup and ToolPolicy, in that order.
 pub fn definitions() -> [Value; 3] {
@@ -55,6 +56,11 @@ fn keep_unknown_fields(schema: &mut Value) {
 
 pub(crate) fn rule(rule: &str, message: &str) -> Value {
     json!({"rule": rule, "message": message})
+}
+
+/// The rule for whatever gives only the kinds that it lists.
+pub(crate) fn lists_items() -> Value {
+    rule("has(self.tools) || has(self.prompts) || has(self.resources)", LIST_ITEMS)
 }
 
 pub(crate) fn free_form(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

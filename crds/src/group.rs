@@ -50,10 +50,7 @@ pub enum Visibility {
 
 /// Some of a server's items. A member gets only the kinds that it lists.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [crate::definition::rule(
-    "has(self.tools) || has(self.prompts) || has(self.resources)",
-    "list tools, prompts or resources; tools: ['*'] selects every tool",
-)]))]
+#[schemars(extend("x-kubernetes-validations" = [crate::definition::lists_items()]))]
 pub struct Member {
     /// A pattern of MCPServer names in this namespace, or NAMESPACE/NAME for a shared server.
     pub server: Pattern,

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::definition::rule;
+use crate::definition::{LIST_ITEMS, rule};
 use crate::status::PolicyStatus;
 use crate::values::{Annotations, Duration, Items, NamespaceSelector, Pattern};
 
@@ -81,7 +81,7 @@ fn one_target() -> serde_json::Value {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [one_target(), rule(
     "!has(self.server) || has(self.tools) || has(self.prompts) || has(self.resources)",
-    "list tools, prompts or resources; tools: ['*'] selects every tool",
+    LIST_ITEMS,
 )]))]
 pub struct Allow {
     #[serde(flatten)]

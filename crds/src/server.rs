@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::definition::rule;
+use crate::definition::{lists_items, rule};
 use crate::status::ServerStatus;
 use crate::values::{Annotations, Duration, Items, NamespaceSelector, Pattern};
 
@@ -295,10 +295,7 @@ pub struct Override {
 /// The most that some other namespaces can grant. It gives only the kinds that it lists.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [rule(
-    "has(self.tools) || has(self.prompts) || has(self.resources)",
-    "list tools, prompts or resources; tools: ['*'] selects every tool",
-)]))]
+#[schemars(extend("x-kubernetes-validations" = [lists_items()]))]
 pub struct Tier {
     /// The namespaces in this tier.
     pub namespace_selector: NamespaceSelector,
