@@ -40,15 +40,19 @@ impl Selector {
     }
 }
 
+fn is_among(subject: &Subject, namespaces: &[Pattern], agents: &[Pattern]) -> bool {
+    Pattern::any_matches(namespaces, &subject.namespace) && Pattern::any_matches(agents, &subject.agent)
+}
+
 impl Policy {
     pub fn is_for(&self, subject: &Subject) -> bool {
-        Pattern::any_matches(&self.namespaces, &subject.namespace) && Pattern::any_matches(&self.agents, &subject.agent)
+        is_among(subject, &self.namespaces, &self.agents)
     }
 }
 
 impl Exception {
     pub fn is_for(&self, subject: &Subject) -> bool {
-        Pattern::any_matches(&self.namespaces, &subject.namespace) && Pattern::any_matches(&self.agents, &subject.agent)
+        is_among(subject, &self.namespaces, &self.agents)
     }
 }
 
