@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use crate::cluster::{Cluster, Key, Owned, Raw, Type};
+use crate::cluster::{Cluster, Key, Owned, Raw, Type, backoff, describe};
 use crate::names::{FIELD_MANAGER, MANAGED_LABEL};
 use crate::plan::{Plan, Wanted};
 use crate::settings::Installation;
@@ -21,11 +21,6 @@ const CONCURRENCY: usize = 16;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(35);
 /// A pass goes on without its writes when none has ended for this long.
 const STALL: Duration = Duration::from_millis(500);
-
-/// From 100 ms, doubling to half a minute.
-pub fn backoff(failures: u32) -> Duration {
-    (Duration::from_millis(100) * 2u32.pow(failures.min(9))).min(Duration::from_secs(30))
-}
 
 struct Failed {
     /// Of what was wanted. Something else is tried at once.
@@ -222,11 +217,4 @@ async fn write(cluster: &Cluster, kind: Type, key: &Key, wanted: Option<&Wanted>
         let _ = api.delete(name, &DeleteParams::default()).await;
     }
     outcome.map(Some).map_err(|error| describe(&error))
-}
-
-pub fn describe(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
-    }
 }

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use toolward_compiler::GUARD_ADMIN_PORT;
 use toolward_policy::status::{Challenge, Listing, Report};
 
-use crate::cluster::{Cluster, Key, Type};
+use crate::cluster::{Cluster, Key, Type, describe};
 use crate::lock;
 use crate::names::{self, REVISION_ANNOTATION, SIDECAR_ADMIN_PORT};
 use crate::plan::{Plan, Planned};
@@ -242,7 +242,7 @@ async fn nudge(shared: &Shared, (namespace, name): &Key, target: &Target, count:
         shared.cluster.api(Type::Pod, namespace).patch(name, &PatchParams::default(), &Patch::Merge(patch)).await;
     shared.telemetry.wrote("Pod", &outcome);
     if let Err(error) = outcome {
-        tracing::debug!(namespace, pod = name, "cannot annotate: {}", crate::apply::describe(&error));
+        tracing::debug!(namespace, pod = name, "cannot annotate: {}", describe(&error));
     }
 }
 

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use toolward_compiler::{Inputs, Placement, Source};
 use toolward_policy::bundle::Subject;
 
-use crate::apply::{Applier, backoff};
-use crate::cluster::{self, Cluster, Observed, Type, Values};
+use crate::apply::Applier;
+use crate::cluster::{self, Cluster, Observed, Type, Values, backoff};
 use crate::fleet::Fleet;
 use crate::plan::{self, World};
 use crate::report::{Pass, Reporter};

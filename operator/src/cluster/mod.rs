@@ -1,5 +1,6 @@
 //! Reads the cluster: watches that fill the caches, and the few values that are fetched on demand.
 
+mod failure;
 mod observed;
 mod raw;
 mod sources;
@@ -7,6 +8,7 @@ mod sources;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use failure::{backoff, describe};
 use futures_util::StreamExt;
 use kube::core::PartialObjectMeta;
 
@@ -124,7 +126,7 @@ impl Cluster {
                     Some(Err(error)) => {
                         tracing::warn!(path, "the watch failed, and will be listed anew: {error}");
                         cache(&mut cluster.observed()).current = false;
-                        tokio::time::sleep(crate::apply::backoff(failures).min(MAX_PAUSE)).await;
+                        tokio::time::sleep(backoff(failures).min(MAX_PAUSE)).await;
                         (events, failures) = (begin(), failures + 1);
                         continue;
                     }

@@ -9,8 +9,7 @@ use serde_json::json;
 use toolward_compiler::{Source, Sources};
 use toolward_policy::keys::{self, Key};
 
-use super::{Cluster, Raw, Type};
-use crate::apply::describe;
+use super::{Cluster, Raw, Type, describe};
 use crate::lock;
 use crate::settings::Installation;
 

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use toolward_compiler::{Compiled, Id, Inputs, Kind};
 use toolward_policy::status::{Listing, Upstream};
 
-use crate::apply::{Applier, describe};
-use crate::cluster::{Cluster, Raw, Resource, Type};
+use crate::apply::Applier;
+use crate::cluster::{Cluster, Raw, Resource, Type, describe};
 use crate::fleet::Fleet;
 use crate::names::FIELD_MANAGER;
 use crate::plan::{Plan, World};
