@@ -2,7 +2,7 @@
 //! on the test cluster. It prints figures and judges none.
 #![allow(clippy::unwrap_used)]
 
-#[path = "../src/harness.rs"]
+#[path = "../src/harness/mod.rs"]
 mod harness;
 
 use std::collections::BTreeMap;

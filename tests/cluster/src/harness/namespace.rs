@@ -1,149 +1,10 @@
-//! kubectl and helm on the cluster that `with-cluster` chose, and a namespace for each test.
-#![allow(dead_code, reason = "the tests and the benchmarks each use a part")]
+//! A namespace for each test, and what a test does in it.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use std::time::{Duration, Instant};
+use serde_json::{Value, json};
 
-pub use serde_json::{Value, json};
+use super::{IMAGE, PATIENCE, path, run, until};
 
-pub const IMAGE: &str = "local/toolward-fixtures:1";
 pub const SYSTEM: Namespace = Namespace { name: std::borrow::Cow::Borrowed("toolward-system"), owned: false };
-/// Only a failing test waits this long. It is under the kubelet's own refresh of a volume, so that slow
-/// delivery fails too.
-const PATIENCE: Duration = Duration::from_secs(55);
-
-pub fn path(relative: &str) -> String {
-    format!("{}/../../{relative}", env!("CARGO_MANIFEST_DIR"))
-}
-
-/// Standard output and then standard error, as the error if the program failed.
-pub fn run(program: &str, arguments: &[&str], input: &str) -> Result<String, String> {
-    assert!(
-        std::env::var_os("TOOLWARD_TEST_CLUSTER").is_some(),
-        "run this through `make test`, which chooses the cluster"
-    );
-    let mut child = Command::new(program)
-        .args(arguments)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut stdin = child.stdin.take().unwrap();
-    let output = std::thread::scope(|scope| {
-        scope.spawn(move || stdin.write_all(input.as_bytes()));
-        child.wait_with_output().unwrap()
-    });
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    if output.status.success() { Ok(text) } else { Err(text) }
-}
-
-/// The built command line, which lies two folders above this program.
-pub fn toolward(arguments: &[&str], input: &str) -> Result<String, String> {
-    run(
-        std::env::current_exe().unwrap().parent().unwrap().with_file_name("toolward").to_str().unwrap(),
-        arguments,
-        input,
-    )
-}
-
-pub fn helm(arguments: &str) -> String {
-    run("helm", &["-n", &SYSTEM.name].into_iter().chain(arguments.split(' ')).collect::<Vec<_>>(), "").unwrap()
-}
-
-/// Installs or upgrades the chart, with default values apart from `flags`.
-pub fn install(flags: &str) {
-    helm(
-        format!("upgrade --install toolward {} --reset-values --wait --timeout 2m {flags}", path("charts/toolward"))
-            .trim_end(),
-    );
-    until("the operator's old pods to go", || SYSTEM.pods("app.kubernetes.io/component=operator").len() == 2);
-    until("the webhooks", || SYSTEM.dry_run(&agent_pod("probe", "probe")).is_ok());
-}
-
-static OPERATOR: LazyLock<RwLock<()>> = LazyLock::new(|| {
-    Namespace::create(&SYSTEM.name, "restricted");
-    install("");
-    RwLock::new(())
-});
-
-/// For a test that leaves the operator alone.
-pub fn operator() -> RwLockReadGuard<'static, ()> {
-    OPERATOR.read().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// For a test that disturbs the operator, or counts what it does.
-pub fn sole_use_of_operator() -> RwLockWriteGuard<'static, ()> {
-    OPERATOR.write().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(250));
-    }
-}
-
-pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "toolward.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
-pub fn allow(name: &str, agent: &str, server: &str, tools: &[&str]) -> Value {
-    resource("ToolPolicy", name, json!({"agents": [agent], "allow": [{"server": server, "tools": tools}]}))
-}
-
-pub fn secret(name: &str, key: &str, value: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {key: value}})
-}
-
-/// The examples' remote server, with more in its spec.
-pub fn tracker_server(more: Value) -> Value {
-    let header = json!({"name": "X-Api-Key", "prefix": "Key ", "valueFrom": {"secretKeyRef": {"name": "tracker", "key": "token"}}});
-    let mut spec = json!({"remote": {"url": "http://tracker:8080/mcp"}, "headers": [header]});
-    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    resource("MCPServer", "tracker", spec)
-}
-
-/// A stdio server with state, which starts quickly.
-pub fn counter(name: &str) -> Value {
-    let script = std::fs::read_to_string(path("tests/fixtures/node/unruly-server.mjs")).unwrap();
-    resource(
-        "MCPServer",
-        name,
-        json!({"container": {"image": IMAGE, "command": ["node", "--input-type=module", "-e", script]}}),
-    )
-}
-
-/// An idle agent with an arbitrary user and a read-only root.
-pub fn agent_pod(name: &str, agent: &str) -> Value {
-    let security =
-        json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true});
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"toolward.dev/agent": agent}},
-        "spec": {
-            "terminationGracePeriodSeconds": 1,
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 1_000_730_000, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [{"name": "agent", "image": IMAGE, "command": ["sleep", "3600"], "securityContext": security}],
-        },
-    })
-}
-
-/// An agent that calls a tool ten times a second, and logs the time and the outcome whenever that changes.
-pub fn caller_pod(name: &str, agent: &str, tool: &str) -> Value {
-    let mut pod = agent_pod(name, agent);
-    pod["spec"]["containers"][0]["command"] =
-        json!(["node", "--input-type=module", "-e", include_str!("../../fixtures/node/caller.mjs"), tool]);
-    pod
-}
-
-#[track_caller]
-pub fn text(response: &Value) -> &str {
-    response["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {response}"))
-}
 
 pub struct Namespace {
     pub name: std::borrow::Cow<'static, str>,
@@ -163,7 +24,7 @@ impl Namespace {
         namespace
     }
 
-    fn create(name: &str, level: &str) {
+    pub(super) fn create(name: &str, level: &str) {
         SYSTEM.apply(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"pod-security.kubernetes.io/enforce": level}}})]);
     }
 
@@ -340,34 +201,4 @@ impl Drop for Namespace {
             let _ = self.try_kubectl(&format!("delete namespace {} --wait=false", self.name));
         }
     }
-}
-
-pub fn leader() -> String {
-    let mut holder = String::new();
-    until("a leader", || {
-        holder = SYSTEM.get("lease toolward")["spec"]["holderIdentity"].as_str().unwrap_or_default().into();
-        !holder.is_empty() && SYSTEM.try_kubectl(&format!("get pod {holder}")).is_ok()
-    });
-    holder
-}
-
-/// The sum of the leader's metrics whose lines begin with `series`.
-pub fn operator_metric(series: &str) -> f64 {
-    let metrics =
-        SYSTEM.kubectl(&format!("get --raw /api/v1/namespaces/{}/pods/{}:8080/proxy/metrics", SYSTEM.name, leader()));
-    metrics
-        .lines()
-        .filter(|line| line.starts_with(series))
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-        .sum()
-}
-
-/// Waits until the operator has written nothing for a while, and returns its count of writes.
-pub fn quiet() -> f64 {
-    let mut writes = -1.0;
-    until("the operator to be quiet", || {
-        std::thread::sleep(Duration::from_secs(3));
-        std::mem::replace(&mut writes, operator_metric("toolward_operator_writes_total")) == writes
-    });
-    writes
 }
