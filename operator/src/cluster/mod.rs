@@ -1,5 +1,6 @@
 //! Reads the cluster: watches that fill the caches, and the few values that are fetched on demand.
 
+mod cache;
 mod failure;
 mod observed;
 mod raw;
@@ -8,13 +9,14 @@ mod sources;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+pub use cache::{Cache, Key};
 pub use failure::{backoff, describe};
 use futures_util::StreamExt;
 use kube::core::PartialObjectMeta;
 
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
-pub use observed::{Cache, Key, Namespace, Observed, Owned, Pod, Resource};
+pub use observed::{Namespace, Observed, Owned, Pod, Resource};
 pub use raw::{Raw, Type, spec};
 pub use sources::{Values, root_key};
 use tokio::sync::Notify;
@@ -138,7 +140,7 @@ impl Cluster {
                 failures = if matches!(event, Event::Apply(_) | Event::Delete(_)) { 0 } else { failures };
                 let mut observed = cluster.observed();
                 let cache = cache(&mut observed);
-                let referred = |object: &K| lock(&cluster.referred).contains(&observed::key(object.meta()));
+                let referred = |object: &K| lock(&cluster.referred).contains(&cache::key(object.meta()));
                 let matters = match event {
                     Event::Init => {
                         cache.listing = None;
@@ -149,7 +151,7 @@ impl Cluster {
                         cache
                             .listing
                             .get_or_insert_default()
-                            .insert(observed::key(object.meta()), (version, keep(&object)));
+                            .insert(cache::key(object.meta()), (version, keep(&object)));
                         false
                     }
                     Event::InitDone => {
@@ -163,7 +165,7 @@ impl Cluster {
                     }
                     Event::Delete(object) => {
                         cache.saw(object.meta());
-                        cache.remove(&observed::key(object.meta()));
+                        cache.remove(&cache::key(object.meta()));
                         !only_referred || referred(&object)
                     }
                 };
