@@ -6,8 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use toolward_policy::bundle::{Role, Subject};
+use toolward_policy::layout::{SIDECAR_ADMIN_PORT, SIDECAR_PORT};
 use toolward_sidecar::{Limits, Logging, Options, Proxy};
 
+use crate::commands::DEFAULT_AGENT;
 use crate::manifests::{self, File, Manifests, Purpose, Selection};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -17,14 +19,14 @@ pub struct Run {
     #[command(flatten)]
     pub manifests: Selection,
     /// The agent whose policies apply
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = manifests::label)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT, value_parser = manifests::label)]
     pub agent: String,
     #[command(flatten)]
     pub addresses: Addresses,
     /// Serve one client on standard input and output; ports are opened only if named
     #[arg(long)]
     pub stdio: bool,
-    /// error, warn, info or debug
+    /// error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
     #[command(flatten)]
@@ -95,14 +97,14 @@ impl Run {
                 .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
         };
         let on = |port| SocketAddr::from(([127, 0, 0, 1], port));
-        let mcp = match self.addresses.listen.or((!self.stdio).then(|| on(8750))) {
+        let mcp = match self.addresses.listen.or((!self.stdio).then(|| on(SIDECAR_PORT))) {
             Some(address) => Some(bind(address, "--listen").await?),
             None => None,
         };
         let admin = match self.addresses.admin {
             Some(address) => Some(bind(address, "--admin").await?),
             None if self.stdio => None,
-            None => Some(TcpListener::bind(&[on(8751), on(0)][..]).await?),
+            None => Some(TcpListener::bind(&[on(SIDECAR_ADMIN_PORT), on(0)][..]).await?),
         };
         let mut options = Options::new(Role::Sidecar(self.subject()));
         (options.limits, options.audit_to_stderr) = (self.limits, self.stdio);
@@ -115,7 +117,7 @@ impl Run {
     }
 
     fn subject(&self) -> Subject {
-        Subject { namespace: self.manifests.namespace.clone(), agent: self.agent.clone() }
+        Subject { namespace: self.manifests.namespaces.own.clone(), agent: self.agent.clone() }
     }
 
     fn load(&self, manifests: &Manifests, proxy: &Proxy) {

@@ -21,7 +21,8 @@ pub use assemble::Delivery;
 pub use findings::{Finding, Severity, nearest};
 pub use inputs::{Id, Inputs, Kind, Placement, Source, Sources};
 pub use matching::Matched;
-pub use servers::{GUARD_ADMIN_PORT, GUARD_PORT, Workload, workload_name};
+pub use servers::{Workload, workload_name};
+pub use toolward_policy::layout::{GUARD_ADMIN_PORT, GUARD_PORT};
 
 use findings::Findings;
 
@@ -62,5 +63,10 @@ impl Compiled<'_> {
         let mut found: Vec<_> = self.findings.get(id).into_iter().flat_map(Findings::iter).collect();
         found.sort_by_key(|finding| finding.severity);
         found
+    }
+
+    /// An MCPServer as whoever dials it gets it in a bundle.
+    pub fn server_entry(&self, id: &Id) -> Option<&toolward_policy::bundle::Server> {
+        self.servers.get(&id.qualified()).map(|server| &server.entry)
     }
 }

@@ -73,6 +73,10 @@ fn an_invalid_policy_grants_nothing_and_denies_what_it_might_have_meant() {
             "except[0].agent: unknown field",
             LESS_DELETE,
         ),
+        ("allow", Value::Null, "spec.allow: is blank", ALL_OF_A),
+        ("deny", Value::Null, "spec.deny: is blank", ALL_OF_A),
+        ("limits", Value::Null, "spec.limits: is blank", ALL_OF_A),
+        ("mode", Value::Null, "spec.mode: is blank", ALL_OF_A),
         ("deny", json!("everything"), "spec.deny: must be a list", ""),
         ("denny", json!([{"server": "a"}]), "spec.denny: unknown field; did you mean \"deny\"?", ""),
         ("blocked", json!([{"server": "a"}]), "spec.blocked: unknown field", ""),
@@ -126,6 +130,24 @@ fn broken_groups_are_reported_grant_nothing_and_still_count_in_denies() {
         [listed(&absent(json!({"group": "g"}))), listed(&absent(json!({"group": "g", "tools": ["del_*"]})))],
         ["", LESS_DELETE]
     );
+}
+
+#[test]
+fn an_optional_reference_may_be_missing_but_may_not_be_to_a_bundle() {
+    for (name, refused) in [("absent", false), ("toolward-agent-bot", true), ("toolward-guard-s", true)] {
+        let (whole, key) =
+            (json!({"name": name, "optional": true}), json!({"name": name, "key": "k", "optional": true}));
+        for (list, entry) in [
+            ("envFrom", json!({"secretRef": whole})),
+            ("envFrom", json!({"configMapRef": whole})),
+            ("env", json!({"name": "A", "valueFrom": {"secretKeyRef": key}})),
+            ("env", json!({"name": "A", "valueFrom": {"configMapKeyRef": key}})),
+        ] {
+            let container = json!({"image": "i", "command": ["c"], list: [entry]});
+            let found = findings(&[server("s", json!({"remote": null, "container": container}))]);
+            assert_eq!((found.contains("is a bundle"), found.is_empty()), (refused, !refused), "{entry}: {found}");
+        }
+    }
 }
 
 #[test]
