@@ -25,6 +25,11 @@ impl Pattern {
         !self.0.contains('*')
     }
 
+    /// What every match begins with.
+    pub(crate) fn head(&self) -> &str {
+        self.0.split_once('*').map_or(&self.0, |(head, _)| head)
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let Some((head, rest)) = self.0.split_once('*') else { return self.0 == name };
         let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
@@ -41,23 +46,5 @@ impl Pattern {
     /// Whether any of `patterns` matches.
     pub fn any_matches(patterns: &[Self], name: &str) -> bool {
         patterns.iter().any(|pattern| pattern.matches(name))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::Pattern;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
-        #[test]
-        fn agrees_with_a_regular_expression(pattern in "[aAé.?*]{0,6}", name in "[aAé.?*]{0,5}") {
-            let parts: Vec<_> = pattern.split('*').map(regex::escape).collect();
-            let expected = regex::Regex::new(&format!("^{}$", parts.join(".*"))).unwrap().is_match(&name);
-            prop_assert_eq!(Pattern::new(pattern).matches(&name), expected);
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::shortlist::Shortlist;
 use super::standing::{RuleId, Standing};
 use super::{Entry, Table};
 use crate::bundle::{Bundle, Destination, Effect, Subject};
@@ -50,8 +51,13 @@ impl Table {
     fn index(&mut self, kind: Kind) {
         let mut entries = Vec::new();
         for (server, catalog) in self.catalogs.iter().enumerate() {
-            let items = catalog.iter().flat_map(|catalog| catalog.items(kind));
-            entries.extend(items.enumerate().map(|(at, item)| self.entry(server, kind, at, item)));
+            let (items, rules) = (catalog.iter().flat_map(|catalog| catalog.items(kind)), &self.rules[server]);
+            let shortlist =
+                (kind == Kind::Tool).then(|| Shortlist::new(&self.bundle, &self.bundle.servers[server].id, rules));
+            for (at, item) in items.enumerate() {
+                let few = shortlist.as_ref().map(|shortlist| shortlist.of(&item.name));
+                entries.push(self.entry(server, kind, (at, item), few.as_ref().unwrap_or(rules)));
+            }
         }
         let own = |at: &u32| (entries[*at as usize].server, self.item(&entries[*at as usize]).name.as_str());
         let mut by_own: Vec<u32> = (0..entries.len() as u32).collect();
@@ -72,9 +78,9 @@ impl Table {
         (self.entries[at], self.by_exposed[at], self.by_own[at]) = (entries, by_exposed, by_own);
     }
 
-    fn entry(&self, server: usize, kind: Kind, at: usize, item: &Item) -> Entry {
+    fn entry(&self, server: usize, kind: Kind, (at, item): (usize, &Item), rules: &[RuleId]) -> Entry {
         let target = self.target(server, kind, &item.name, item.hints);
-        let standing = Standing::of(&self.bundle, &self.subject, &self.rules[server], target, Some(item));
+        let standing = Standing::of(&self.bundle, &self.subject, rules, target, Some(item));
         let exposed = match kind {
             Kind::Tool => target.server.exposed_name_of(&item.name),
             Kind::Prompt => names::exposed(&target.server.prefix, &item.name),

@@ -4,6 +4,7 @@
 mod budgets;
 mod build;
 mod decision;
+mod shortlist;
 mod standing;
 
 use std::collections::HashMap;

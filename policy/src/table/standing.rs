@@ -11,7 +11,7 @@ use crate::names::fingerprint;
 use crate::selector::Target;
 
 /// A rule's place in its bundle.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct RuleId {
     pub policy: u32,
     pub rule: u32,
@@ -62,7 +62,7 @@ pub(super) struct Trial<'a, 'b> {
 pub(super) type Verdict<'a> = (Option<Refusal>, Reason<'a>);
 
 impl Standing {
-    /// `rules` are those of the agent's policies that touch the target's server.
+    /// `rules` are from the agent's policies, and include all that could be about the target.
     pub fn of(bundle: &Bundle, subject: &Subject, rules: &[RuleId], target: Target, item: Option<&Item>) -> Self {
         let (server, tool) = (target.server, target.kind == Kind::Tool);
         let barrier = if !server.shares(&subject.namespace, target) {
@@ -227,6 +227,6 @@ impl<'a, 'b> Trial<'a, 'b> {
     }
 
     fn budget_key(&self, id: RuleId) -> &'b str {
-        self.budget_keys.iter().find(|(known, _)| *known == id).map_or("", |(_, key)| key)
+        self.budget_keys.binary_search_by_key(&id, |(known, _)| *known).map_or("", |at| &self.budget_keys[at].1)
     }
 }
