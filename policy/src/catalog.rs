@@ -98,10 +98,11 @@ impl Item {
         Self { name, hints, json: None, pin: pin.into() }
     }
 
-    /// The digest of the definition in RFC 8785 form. One that parsers could read in two ways has none.
+    /// The digest of the definition in RFC 8785 form. One that parsers could read in two ways has none,
+    /// nor has one of over 100,000 values.
     pub fn pin(&self) -> Option<&str> {
         let digest = || {
-            let value = strict::parse(self.json.as_ref()?, usize::MAX).ok()?;
+            let value = strict::parse(self.json.as_ref()?).ok()?;
             Some(format!("sha256:{}", sha256(&serde_json_canonicalizer::to_vec(&value).ok()?)))
         };
         self.pin.get_or_init(digest).as_deref()

@@ -6,9 +6,12 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+/// Parsed values take many times the space of their text.
+const MAX_VALUES: usize = 100_000;
+
 /// Errors give the place and never a value, so they are safe to log.
-pub(crate) fn parse(json: &[u8], max_values: usize) -> Result<Value, serde_json::Error> {
-    Strict(&Cell::new(max_values)).deserialize(&mut serde_json::Deserializer::from_slice(json))
+pub(crate) fn parse(json: &[u8]) -> Result<Value, serde_json::Error> {
+    Strict(&Cell::new(MAX_VALUES)).deserialize(&mut serde_json::Deserializer::from_slice(json))
 }
 
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ mod front;
 mod limits;
 mod listen;
 mod logging;
+mod memory;
 mod mounted;
 mod proxy;
 mod relay;

@@ -10,6 +10,10 @@ pub struct Limits {
     /// The largest message, in either direction, and the largest catalog of one server
     #[arg(long, value_name = "BYTES", default_value_t = Self::DEFAULT.max_message_bytes, value_parser = positive)]
     pub max_message_bytes: usize,
+    /// The memory to stay within, by refusing what does not fit [default: the container's limit, or else 256 MiB
+    /// or eight of the largest messages, whichever is more]
+    #[arg(long, value_name = "BYTES", value_parser = memory)]
+    pub max_memory_bytes: Option<usize>,
     /// How deeply the arrays and objects of a message may nest
     #[arg(long, value_name = "N", default_value_t = Self::DEFAULT.max_nesting, value_parser = positive)]
     pub max_nesting: usize,
@@ -30,6 +34,7 @@ pub struct Limits {
 impl Limits {
     pub const DEFAULT: Self = Self {
         max_message_bytes: 32 << 20,
+        max_memory_bytes: None,
         max_nesting: 128,
         max_sessions: 4096,
         max_calls: 1024,
@@ -42,10 +47,18 @@ fn positive(text: &str) -> Result<usize, &'static str> {
     text.parse::<u32>().ok().filter(|n| *n > 0).map(|n| n as usize).ok_or("give a whole number from 1 to 4294967295")
 }
 
+fn memory(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|bytes| *bytes >= 32 << 20).ok_or("give a number of bytes, at least 33554432 (32 MiB)")
+}
+
 /// Members of an envelope, of `params`, of `_meta` or of a result. Arguments and content are not counted.
-pub(crate) const MAX_MEMBERS: usize = 4096;
+pub(crate) const MAX_MEMBERS: usize = 1024;
+/// Arguments that one tool wants mirrored in headers.
+pub(crate) const MAX_MIRRORED: usize = 64;
 pub(crate) const MAX_ID_BYTES: usize = 1024;
-/// Of an HTTP request's line and headers.
+/// Of `traceparent` and `tracestate`. A longer one is dropped.
+pub(crate) const MAX_TRACE_BYTES: usize = 512;
+/// Of an HTTP message's first line and headers.
 pub(crate) const MAX_HEAD_BYTES: usize = 128 << 10;
 /// Of a tool's or prompt's name or a resource's URI in a request, and of a client's capabilities.
 pub(crate) const MAX_NAME_BYTES: usize = 16 << 10;
@@ -64,10 +77,25 @@ pub(crate) const MAX_REDIRECTS: usize = 3;
 /// Audit or log text that waits for its reader. Further lines are dropped and counted.
 pub(crate) const MAX_UNWRITTEN_BYTES: usize = 1 << 20;
 
+/// A message up to this size is small: it is the last to be refused when memory is short.
+pub(crate) const SMALL_BYTES: usize = 64 << 10;
+/// A message up to this size is read however short memory is, so that a call that has run keeps its result.
+pub(crate) const ALWAYS_READ_BYTES: usize = 16 << 10;
+/// What the kernel may hold for a client that is not reading. It counts against a container, and not in the heap.
+pub(crate) const SEND_BUFFER_BYTES: usize = 128 << 10;
+/// Of an oversized message on a shared stream. Past this it is taken to be endless, and the stream is given up.
+pub(crate) const MAX_SKIPPED_BYTES: usize = 128 << 20;
+
+/// For a large message to find room in memory.
+pub(crate) const ROOM_PATIENCE: Duration = Duration::from_secs(5);
 /// For a client to answer a server's question.
 pub(crate) const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
-/// For a client to send a request's body, or to take one message.
-pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+/// For a client to send a body, or to take what waits for it: ten seconds, and one for each MiB that it has `moved`.
+pub(crate) fn client_time(moved: usize) -> Duration {
+    Duration::from_secs(10 + (moved >> 20) as u64)
+}
+/// For a client with a full queue of messages to take one.
+pub(crate) const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 /// For a client to send a request's headers. An idle connection is closed after this too.
 pub(crate) const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 /// For a stdio server to answer its first message. It may be downloading packages.

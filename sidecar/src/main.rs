@@ -10,6 +10,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use toolward_policy::bundle::{Guard, Role, Subject};
+use toolward_policy::layout::{BUNDLE_PATH, GUARD_ADMIN_PORT, GUARD_PORT, SIDECAR_ADMIN_PORT, SIDECAR_PORT};
 use toolward_sidecar::{Limits, Logging, Options, Proxy};
 
 /// Toolward's proxy, as an agent's sidecar or a server's guard
@@ -17,7 +18,7 @@ use toolward_sidecar::{Limits, Logging, Options, Proxy};
 #[command(version)]
 struct Arguments {
     /// The folder in which the bundle is mounted
-    #[arg(long, value_name = "FOLDER", default_value = "/var/run/toolward")]
+    #[arg(long, value_name = "FOLDER", default_value = BUNDLE_PATH)]
     bundle: PathBuf,
     /// Be the sidecar of this agent
     #[arg(long, value_name = "NAME", requires = "namespace", required_unless_present_any = ["guard", "install"])]
@@ -37,7 +38,7 @@ struct Arguments {
     /// Where to serve probes, metrics and status [default: port 8751 on every address; for a guard, 8753]
     #[arg(long, value_name = "ADDR")]
     admin: Option<SocketAddr>,
-    /// error, warn, info or debug
+    /// error, warn, info, debug or trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
     /// Copy this program to a file and exit, so that it can run in a server's image
@@ -70,8 +71,11 @@ async fn main() -> Result<()> {
     let mut options = Options::new(subject.map_or(Role::Guard(Guard::default()), Role::Sidecar));
     (options.limits, options.pod, options.command) = (arguments.limits, arguments.pod, arguments.command);
     let (listen, admin) = match arguments.guard {
-        true => (bind(arguments.listen, 8752)?, bind(arguments.admin, 8753)?),
-        false => (bind(arguments.listen.or(Some(([127, 0, 0, 1], 8750).into())), 0)?, bind(arguments.admin, 8751)?),
+        true => (bind(arguments.listen, GUARD_PORT)?, bind(arguments.admin, GUARD_ADMIN_PORT)?),
+        false => (
+            bind(arguments.listen.or(Some(([127, 0, 0, 1], SIDECAR_PORT).into())), 0)?,
+            bind(arguments.admin, SIDECAR_ADMIN_PORT)?,
+        ),
     };
     tracing::info!(mcp = %listen.local_addr()?, admin = %admin.local_addr()?, "serving");
     let proxy = Proxy::start(options);

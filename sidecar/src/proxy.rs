@@ -15,9 +15,10 @@ use toolward_policy::credentials::Credentials;
 
 use crate::front::{self, Front};
 use crate::limits::{Limits, SESSION_ABANDONED};
+use crate::memory::Share;
 use crate::relay::Relay;
-use crate::report::{self, Admin, Reporter, Sink};
-use crate::{listen, mounted};
+use crate::report::{self, Admin, Reporter, Sink, Traces};
+use crate::{listen, memory, mounted};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const ADMIN_CONNECTIONS: usize = 256;
@@ -53,27 +54,14 @@ impl Proxy {
     /// Must be called within a Tokio runtime.
     pub fn start(options: Options) -> Self {
         let sink = if options.audit_to_stderr { Sink::new(std::io::stderr()) } else { Sink::new(std::io::stdout()) };
-        let (relay, questions) =
-            Relay::new(options.role, options.limits, options.command, Reporter::new(sink, options.pod));
+        memory::set_limit(&options.limits, !options.command.is_empty());
+        let reporter = Reporter::new(sink, Traces::from_environment(&options.role, &options.pod), options.pod);
+        let (relay, questions) = Relay::new(options.role, options.limits, options.command, reporter);
         let relay = Arc::new(relay);
         let proxy = Self { front: Arc::new(Front::new(relay.clone())), closing: CancellationToken::new() };
         proxy.spawn(proxy.front.clone().relay_questions(questions));
-        proxy.spawn(report::log_changes(relay.clone()));
-        let front = proxy.front.clone();
-        proxy.spawn(async move {
-            loop {
-                tokio::time::sleep(SWEEP_INTERVAL).await;
-                let snapshot = relay.snapshot();
-                let per_pod = snapshot.guard().and_then(|guard| guard.per_pod);
-                // A live sidecar keeps a stream open. A dead one's subscriptions would keep its process.
-                if let Some(limit) =
-                    per_pod.map(|per_pod| Duration::from_millis(per_pod.idle_timeout_ms).max(SESSION_ABANDONED))
-                {
-                    front.sessions.end_where(|session| session.idle().is_some_and(|idle| idle > limit));
-                }
-                snapshot.upstreams.iter().for_each(|upstream| upstream.sweep(per_pod));
-            }
-        });
+        proxy.spawn(report::log_changes(relay));
+        proxy.spawn(sweep(proxy.front.clone()));
         proxy
     }
 
@@ -115,7 +103,7 @@ impl Proxy {
             async move { front::answer(&front, request).await }
         };
         let most = 2 * (hub.limits.max_sessions + hub.limits.max_calls) + ADMIN_CONNECTIONS;
-        tokio::spawn(listen::serve(listener, most, self.closing.clone(), hub.tasks.clone(), answer));
+        tokio::spawn(listen::serve(listener, (most, Share::Client), self.closing.clone(), hub.tasks.clone(), answer));
     }
 
     /// Serves probes, metrics and status. An `open` status needs no key.
@@ -124,7 +112,7 @@ impl Proxy {
         let answer = move |request| std::future::ready(admin.answer(&request));
         tokio::spawn(listen::serve(
             listener,
-            ADMIN_CONNECTIONS,
+            (ADMIN_CONNECTIONS, Share::Probe),
             self.closing.clone(),
             self.front.relay.hub.tasks.clone(),
             answer,
@@ -158,7 +146,27 @@ impl Proxy {
         tokio::task::yield_now().await;
         relay.hub.close();
         let _ = timeout(FAREWELL, relay.hub.tasks.wait()).await;
-        relay.reporter.drain();
+        relay.reporter.drain().await;
+    }
+}
+
+/// Ends what has been idle for too long, and frees memory.
+async fn sweep(front: Arc<Front>) {
+    let mut refusals = 0;
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let snapshot = front.relay.snapshot();
+        let per_pod = snapshot.guard().and_then(|guard| guard.per_pod);
+        // A live sidecar keeps a stream open. A dead one's subscriptions would keep its process.
+        if let Some(per_pod) = per_pod {
+            let limit = Duration::from_millis(per_pod.idle_timeout_ms).max(SESSION_ABANDONED);
+            front.sessions.end_where(|session| session.idle().is_some_and(|idle| idle > limit));
+        }
+        snapshot.upstreams.iter().for_each(|upstream| upstream.sweep(per_pod));
+        if std::mem::replace(&mut refusals, memory::refusals()) < refusals {
+            front.relay.forget_views();
+        }
+        memory::tidy();
     }
 }
 

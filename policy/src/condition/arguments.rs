@@ -11,9 +11,6 @@ use super::check::Uses;
 use crate::names::resemble;
 use crate::strict;
 
-/// Parsed values take many times the space of their text.
-const MAX_VALUES: usize = 100_000;
-
 /// Parsed at most once per call, and only if a condition asks.
 pub(crate) struct Arguments<'a> {
     json: Option<&'a [u8]>,
@@ -27,7 +24,7 @@ impl<'a> Arguments<'a> {
 
     /// The arguments that the expression uses.
     pub(super) fn read(&self, uses: &Uses) -> Result<cel::Value, String> {
-        let parsed = self.parsed.get_or_init(|| match strict::parse(self.json.unwrap_or(b"{}"), MAX_VALUES) {
+        let parsed = self.parsed.get_or_init(|| match strict::parse(self.json.unwrap_or(b"{}")) {
             Ok(Value::Object(members)) => Ok(members),
             Ok(Value::Null) => Ok(Map::new()),
             Ok(_) => Err("the arguments are not an object".into()),

@@ -10,11 +10,11 @@ use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, StatusCode, Uri};
 
+use crate::limits::MAX_TRACE_BYTES;
 use crate::relay::{Context, Endpoint, Identity, Snapshot};
 use crate::wire::fault::{Fault, INVALID_REQUEST, REFUSED};
-use crate::wire::protocol::{CLIENT_HEADER, POD_HEADER};
+use crate::wire::protocol::{CLIENT_HEADER, POD_HEADER, TRACE_HEADERS};
 
-const TRACE: [HeaderName; 2] = [HeaderName::from_static("traceparent"), HeaderName::from_static("tracestate")];
 const MAX_HEADER_BYTES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,21 +30,25 @@ pub fn is_loopback(host: &str) -> bool {
 
 /// Whether a request's Host, and its Origin if it has one, name this machine.
 pub fn is_local(headers: &HeaderMap) -> bool {
-    let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let local_host = |host: &http::HeaderValue| match host.as_bytes().split_at_checked(10) {
+        // Nearly every request, and much quicker than parsing it.
+        Some((b"127.0.0.1:" | b"localhost:", port)) => port.iter().all(u8::is_ascii_digit),
+        _ => Authority::try_from(host.as_bytes()).is_ok_and(|host| is_loopback(host.host())),
+    };
     let local_origin = |origin: &http::HeaderValue| {
         Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.host().is_some_and(is_loopback))
     };
-    host.is_some_and(|host| is_loopback(host.host())) && headers.get_all(ORIGIN).iter().all(local_origin)
+    headers.get(HOST).is_some_and(local_host) && headers.get_all(ORIGIN).iter().all(local_origin)
 }
 
 pub fn admit(snapshot: &Snapshot, path: &str, headers: &HeaderMap) -> Result<(Context, Transport), Fault> {
-    let header = |name: &str| headers.get(name).filter(|value| value.len() <= MAX_HEADER_BYTES)?.to_str().ok();
+    let header = |name: HeaderName| headers.get(name).filter(|value| value.len() <= MAX_HEADER_BYTES)?.to_str().ok();
     let forbidden = || Fault::new(REFUSED, "The Host or Origin is not this machine").status(StatusCode::FORBIDDEN);
     let (subject, pod, client) = match &snapshot.subject {
         Some(subject) if is_local(headers) => (subject.clone(), None, None),
         Some(_) => return Err(forbidden()),
         None => {
-            let token = header(AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix("Bearer "));
+            let token = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
             let bearer = snapshot.credentials.guard_key.as_ref().zip(token).and_then(|(key, token)| key.bearer(token));
             let message = "A guard admits only an agent's sidecar; call the address in TOOLWARD_URL";
             let subject = bearer.ok_or_else(|| Fault::new(REFUSED, message).status(StatusCode::UNAUTHORIZED))?;
@@ -61,9 +65,9 @@ pub fn admit(snapshot: &Snapshot, path: &str, headers: &HeaderMap) -> Result<(Co
                 "No such endpoint; use /mcp, /servers/NAME/mcp, /groups/NAME/mcp, /search/mcp or /toolgroups/mcp";
             Fault::new(INVALID_REQUEST, message).status(StatusCode::NOT_FOUND)
         })?;
-    let trace = TRACE
+    let trace = TRACE_HEADERS
         .into_iter()
-        .filter_map(|name| Some((name.clone(), headers.get(name).filter(|v| v.len() <= MAX_HEADER_BYTES)?.clone())));
+        .filter_map(|name| Some((name.clone(), headers.get(name).filter(|v| v.len() <= MAX_TRACE_BYTES)?.clone())));
     Ok((
         Context {
             identity: Arc::new(Identity { subject, endpoint, pod }),

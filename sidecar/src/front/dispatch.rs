@@ -3,71 +3,23 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use tokio::sync::mpsc;
 use toolward_policy::bundle::Era;
 
+use super::call::Call;
 use super::outlet::{Outgoing, Outlet};
+use super::params::Params;
 use super::session::Session;
 use super::{Front, legacy, modern};
-use crate::limits::MAX_BATCH;
+use crate::memory::Full;
 use crate::relay::Context;
 use crate::upstream::{Origin, Question};
-use crate::wire::fault::{Fault, INVALID_REQUEST, OVER_LIMIT, PARSE_ERROR, REFUSED};
+use crate::wire::fault::{Fault, INVALID_REQUEST, OVER_LIMIT, REFUSED};
+use crate::wire::framing::Excess;
 use crate::wire::json::{self, Object};
-use crate::wire::message::{Malformed, Message};
-use crate::wire::protocol::{self, BATCHING, VERSION_HEADER, VERSION_KEY};
-
-/// One request, with all that its handler needs.
-pub struct Call {
-    pub front: Arc<Front>,
-    pub context: Context,
-    pub session: Option<Arc<Session>>,
-    pub outlet: Outlet,
-    pub id: Bytes,
-    pub method: String,
-}
-
-/// A request's params, with `_meta` taken apart.
-pub struct Params {
-    pub params: Object,
-    /// What is left of `_meta`: the part that travels on.
-    pub meta: Object,
-    pub version: Option<Bytes>,
-    pub capabilities: Option<Bytes>,
-    pub log_level: Option<Bytes>,
-    pub progress_token: Option<Bytes>,
-}
-
-impl Params {
-    pub fn new(mut params: Object) -> Result<Self, Fault> {
-        const KEYS: [&str; 5] =
-            [VERSION_KEY, protocol::CAPABILITIES_KEY, protocol::LOG_LEVEL_KEY, "progressToken", protocol::CLIENT_KEY];
-        let meta = params.take("_meta").filter(|meta| meta.as_ref() != b"null").map(|meta| Object::parse(&meta).ok());
-        let mut meta = meta
-            .unwrap_or(Some(Object::default()))
-            .filter(|meta| meta.lookalike(&KEYS).is_none())
-            .ok_or_else(|| {
-                Fault::invalid_params("\"_meta\" must be an object whose keys cannot be mistaken for each other")
-                    .status(StatusCode::BAD_REQUEST)
-            })?;
-        let [version, capabilities, log_level, progress_token, _] =
-            KEYS.map(|key| meta.take(key).filter(|v| v.as_ref() != b"null"));
-        Ok(Self { params, meta, version, capabilities, log_level, progress_token })
-    }
-
-    /// A request is modern if it, or its HTTP header, names a version that is not a legacy one.
-    pub fn era(&self, method: &str, headers: Option<&HeaderMap>) -> Era {
-        let is_legacy = |version: &[u8]| protocol::LEGACY.iter().any(|known| known.as_bytes() == version);
-        let in_header = headers.and_then(|headers| headers.get(VERSION_HEADER));
-        let handshake =
-            method == "initialize" && self.version.is_none() && in_header.is_none_or(|v| v != protocol::MODERN);
-        let modern = self.version.is_some()
-            || method == "server/discover"
-            || in_header.is_some_and(|v| !is_legacy(v.as_bytes()));
-        if modern && !handshake { Era::Modern } else { Era::Legacy }
-    }
-}
+use crate::wire::message::{self, Malformed, Message};
+use crate::wire::protocol::{BATCHING, VERSION_HEADER};
 
 /// The messages in one body or line.
 pub enum Payload {
@@ -77,18 +29,13 @@ pub enum Payload {
 
 impl Payload {
     pub fn parse(bytes: &Bytes, max_nesting: usize) -> Self {
-        if !bytes.trim_ascii_start().starts_with(b"[") {
-            return Self::One(Message::parse(bytes, max_nesting));
-        }
-        let fault = match json::elements(bytes, MAX_BATCH) {
-            Ok(all) if !all.is_empty() => {
+        let fault = match message::batch(bytes) {
+            None => return Self::One(Message::parse(bytes, max_nesting)),
+            Some(Ok(all)) if !all.is_empty() => {
                 return Self::Batch(all.iter().map(|one| Message::parse(one, max_nesting)).collect());
             }
-            Ok(_) => Fault::bad_request(INVALID_REQUEST, "A batch must not be empty"),
-            Err(error) => Fault::bad_request(
-                if error.is_data() { OVER_LIMIT } else { PARSE_ERROR },
-                format!("Not a batch: {error}"),
-            ),
+            Some(Ok(_)) => Fault::bad_request(INVALID_REQUEST, "A batch must not be empty"),
+            Some(Err(fault)) => fault,
         };
         Self::One(Err(Malformed { id: None, fault }))
     }
@@ -107,9 +54,15 @@ impl Payload {
     }
 }
 
-pub fn too_large(limit: usize) -> Fault {
-    let message = format!("The message is over the limit of {limit} bytes (--max-message-bytes)");
-    Fault::new(OVER_LIMIT, message).status(StatusCode::PAYLOAD_TOO_LARGE)
+/// What a client is told about a message that was not read.
+pub fn unread(excess: Excess, limit: usize) -> Fault {
+    match excess {
+        Excess::Size => {
+            let message = format!("The message is over the limit of {limit} bytes (--max-message-bytes)");
+            Fault::new(OVER_LIMIT, message).status(StatusCode::PAYLOAD_TOO_LARGE)
+        }
+        Excess::Memory => Fault::from(Full).status(StatusCode::TOO_MANY_REQUESTS),
+    }
 }
 
 impl Front {
@@ -136,7 +89,7 @@ impl Front {
             return outlet.respond(None, Err(fault)).await;
         }
         let (inner, parts) = Outlet::new(outlet.streams());
-        tokio::spawn(join_responses(parts, outlet));
+        tokio::spawn(join_responses(parts, outlet, self.relay.hub.limits.max_message_bytes));
         for message in messages {
             self.accept_one(context.clone(), session.clone(), message, inner.clone()).await;
         }
@@ -171,7 +124,7 @@ impl Front {
         let era = params.era(&method, context.mirrors.as_ref());
         context.mirrors.take_if(|_| era == Era::Legacy);
         let running = session.as_ref().map(|session| session.begin(&id));
-        let call = Call { front: self.clone(), context, session, outlet, id, method };
+        let call = Call { front: self.clone(), context, session, outlet, id, method, landed: Default::default() };
         match era {
             // In a session, a legacy request outlives its connection, and only a notification cancels it.
             Era::Legacy => call.spawn(running, false, move |call| Box::pin(legacy::answer(call, params))),
@@ -202,53 +155,8 @@ impl Front {
     }
 }
 
-type Answer<'a> = futures_util::future::BoxFuture<'a, Result<Object, Fault>>;
-
-impl Call {
-    /// The task ends with the answer, or when the request is cancelled, which drops whatever it had begun.
-    fn spawn(
-        self,
-        mut running: Option<super::session::Running>,
-        ends_with_connection: bool,
-        answer: impl FnOnce(&Self) -> Answer + Send + 'static,
-    ) {
-        tokio::spawn(async move {
-            let cancelled = async {
-                match &mut running {
-                    Some(running) if !ends_with_connection => _ = (&mut running.cancelled).await,
-                    Some(running) => {
-                        tokio::select! { _ = &mut running.cancelled => {}, () = self.outlet.closed() => {} }
-                    }
-                    None => self.outlet.closed().await,
-                }
-            };
-            let outcome = tokio::select! {
-                biased;
-                outcome = answer(&self) => outcome,
-                () = cancelled => return,
-            };
-            self.outlet.respond(Some(&self.id), outcome).await;
-        });
-    }
-
-    /// Sends a server's progress under the client's own token.
-    pub async fn progress(&self, token: Option<&Bytes>, params: Object) {
-        if let Some(token) = token {
-            self.outlet.notify("notifications/progress", &params.with("progressToken", token.clone())).await;
-        }
-    }
-
-    /// The same for all requests of one client. A guard's client is its sidecar's.
-    pub fn client(&self) -> u64 {
-        self.context
-            .client
-            .or(self.session.as_ref().map(|session| session.client))
-            .unwrap_or_else(super::session::next_client)
-    }
-}
-
 /// Passes on a batch's other messages at once, and its responses as one array at the end.
-async fn join_responses(mut parts: mpsc::Receiver<Outgoing>, outlet: Outlet) {
+async fn join_responses(mut parts: mpsc::Receiver<Outgoing>, outlet: Outlet, limit: usize) {
     let mut responses = Vec::new();
     while let Some(part) = parts.recv().await {
         match part.status {
@@ -256,7 +164,10 @@ async fn join_responses(mut parts: mpsc::Receiver<Outgoing>, outlet: Outlet) {
             None => _ = outlet.pass(part).await,
         }
     }
-    if !responses.is_empty() {
+    if responses.iter().map(Bytes::len).sum::<usize>() > limit {
+        let message = format!("The batch ran, but its responses are over {limit} bytes together (--max-message-bytes)");
+        outlet.respond(None, Err(Fault::new(OVER_LIMIT, message))).await;
+    } else if !responses.is_empty() {
         outlet.pass(Outgoing { message: json::array(responses), status: Some(StatusCode::OK) }).await;
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::task::AbortOnDropHandle;
 
+use super::rounds::Asked;
 use crate::limits::ANSWER_TIMEOUT;
 use crate::lock;
 use crate::relay::{Flight, Identity, Operation};
@@ -14,8 +15,8 @@ use crate::upstream::Question;
 pub struct Waiting {
     pub flight: Box<Flight>,
     pub question: Box<Question>,
-    /// The method and name that the client used, which its retry must repeat.
-    pub asked_as: (&'static str, String),
+    /// A retry must repeat its method and name.
+    pub asked: Asked,
 }
 
 /// A call, and the task that ends it when its time is up.
@@ -43,8 +44,8 @@ impl Held {
     pub fn take(&self, identity: &Identity, retry: &Operation) -> Option<Waiting> {
         let state = retry.request.params.text("requestState")?;
         let mut all = lock(&self.0);
-        let (Waiting { flight, asked_as, .. }, _) = all.get(&*state)?;
-        let same = *flight.identity == *identity && asked_as.0 == retry.request.method && asked_as.1 == retry.name;
+        let (Waiting { flight, asked, .. }, _) = all.get(&*state)?;
+        let same = *flight.identity == *identity && asked.method == retry.request.method && asked.name == retry.name;
         same.then(|| all.remove(&*state)).flatten().map(|(waiting, _)| waiting)
     }
 

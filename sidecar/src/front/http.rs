@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use toolward_policy::bundle::Era;
 
 use super::Front;
 use super::admission::{self, Transport};
-use super::dispatch::{self, Params, Payload};
+use super::dispatch::{self, Payload};
 use super::outlet::{Outgoing, Outlet};
+use super::params::Params;
 use super::response::{self, Response};
 use super::session::Session;
-use crate::limits::CLIENT_TIMEOUT;
+use crate::limits::client_time;
+use crate::memory::intake::{self, Unread};
 use crate::relay::{Context, Endpoint};
 use crate::wire::fault::{Fault, INVALID_REQUEST};
 use crate::wire::framing;
@@ -107,40 +108,21 @@ async fn read(front: &Front, headers: &HeaderMap, mut body: Incoming) -> Result<
         return Err(Fault::new(INVALID_REQUEST, "Content-Type must be application/json")
             .status(StatusCode::UNSUPPORTED_MEDIA_TYPE));
     }
-    let limit = front.relay.hub.limits.max_message_bytes;
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let reading = async {
-        let mut whole = Vec::new();
-        while announced <= limit
-            && let Some(frame) = body.frame().await
-        {
-            let chunk = frame
-                .map_err(|_| Fault::bad_request(INVALID_REQUEST, "The body broke off"))?
-                .into_data()
-                .unwrap_or_default();
-            if whole.len() + chunk.len() > limit {
-                return Ok(None);
-            } else if whole.is_empty() && body.is_end_stream() {
-                return Ok(Some(chunk));
-            }
-            whole.reserve(announced.saturating_sub(whole.len()));
-            whole.extend_from_slice(&chunk);
+    let limits = &front.relay.hub.limits;
+    match intake::body(&mut body, limits.max_message_bytes, true).await {
+        Ok(bytes) => Ok(Payload::parse(&bytes, limits.max_nesting)),
+        Err(Unread::Broken(_)) => Err(Fault::bad_request(INVALID_REQUEST, "The body broke off")),
+        Err(Unread::Slow) => {
+            let message = format!("The body came too slowly; it has {:?}, and 1s more for each MiB", client_time(0));
+            Err(Fault::new(INVALID_REQUEST, message).status(StatusCode::REQUEST_TIMEOUT))
         }
-        Ok((announced <= limit).then(|| Bytes::from(whole)))
-    };
-    let slow = |_| {
-        Fault::new(INVALID_REQUEST, format!("The body took over {CLIENT_TIMEOUT:?}"))
-            .status(StatusCode::REQUEST_TIMEOUT)
-    };
-    let Some(bytes) = tokio::time::timeout(CLIENT_TIMEOUT, reading).await.map_err(slow)?? else {
-        // Most clients read no answer until they have sent everything, so the rest is read and thrown away.
-        tokio::spawn(tokio::time::timeout(
-            CLIENT_TIMEOUT,
-            async move { while let Some(Ok(_)) = body.frame().await {} },
-        ));
-        return Err(dispatch::too_large(limit));
-    };
-    Ok(Payload::parse(&bytes, front.relay.hub.limits.max_nesting))
+        Err(Unread::Over(excess)) => {
+            // Most clients read no answer until they have sent everything, so the rest is read and thrown away.
+            let rest = async move { while let Some(Ok(_)) = body.frame().await {} };
+            tokio::spawn(tokio::time::timeout(client_time(0), rest));
+            Err(dispatch::unread(excess, limits.max_message_bytes))
+        }
+    }
 }
 
 /// The reply is JSON if the response is the first thing to say, and a stream otherwise.

@@ -5,23 +5,17 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use toolward_policy::bundle::Era;
-use toolward_policy::catalog::Kind;
 
-use super::dispatch::{Call, Params};
+use super::call::Call;
+use super::params::Params;
 use super::session::{Session, Terms};
-use crate::limits::{MAX_NAME_BYTES, MAX_ROUNDS, MAX_SUBSCRIPTIONS};
+use crate::limits::{MAX_NAME_BYTES, MAX_ROUNDS};
 use crate::lock;
 use crate::relay::{Event, Flight, Operation, Reply, Started};
 use crate::upstream::Caller;
 use crate::wire::fault::{Fault, INVALID_REQUEST, OVER_LIMIT};
 use crate::wire::json::{self, Object};
 use crate::wire::protocol::{self, IMPLEMENTATION, LEGACY, Level, SERVER_KEY};
-
-/// Everything is offered, since a policy can grant any of it later in the session.
-const CAPABILITIES: &str = concat!(
-    r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"#,
-    r#""resources":{"subscribe":true,"listChanged":true},"logging":{},"completions":{}}"#
-);
 
 pub async fn answer(call: &Call, params: Params) -> Result<Object, Fault> {
     // Errors in this era are told in the body alone, unless the endpoint itself is gone.
@@ -48,8 +42,8 @@ async fn handle(call: &Call, Params { params, meta, progress_token, .. }: Params
         }
         _ => {}
     }
-    if let Some(list) = list(call, &params, Era::Legacy).await {
-        return list;
+    if let Some(kind) = call.listed() {
+        return call.list(kind, &params, Era::Legacy).await;
     }
     let mut operation =
         Operation::parse(&call.method, params, meta).ok_or_else(|| Fault::unknown_method(&call.method))??;
@@ -64,57 +58,25 @@ async fn handle(call: &Call, Params { params, meta, progress_token, .. }: Params
         wants_progress: progress_token.is_some(),
     };
     if call.method == "resources/subscribe" {
-        return Box::pin(subscribe(call, caller, operation, &session(call)?.subscriptions))
+        return Box::pin(call.subscribe(caller, operation, &session(call)?.subscriptions))
             .await
             .map(|()| Object::default());
     }
     for _ in 0..MAX_ROUNDS {
-        let reply = match call.front.relay.start(&call.context, caller.clone(), operation.clone()).await? {
+        let mut flight = match call.front.relay.start(&call.context, caller.clone(), operation).await? {
             Started::Done(result) => return Ok(result),
-            Started::Flight(mut flight) => follow(call, &mut flight, &caller, progress_token.as_ref()).await?,
+            Started::Flight(flight) => flight,
         };
+        let reply = follow(call, &mut flight, &caller, progress_token.as_ref()).await?;
         if !reply.needs_input {
+            call.land(flight);
             return Ok(shape(reply));
         }
+        operation = flight.operation.clone();
+        drop(flight);
         Box::pin(gather_input(call, reply.fields, &mut operation)).await?;
     }
     Err(Fault::new(OVER_LIMIT, format!("The server still needs input after {MAX_ROUNDS} rounds")))
-}
-
-/// The answer to a list method, in either era. `None` for any other method.
-pub async fn list(call: &Call, params: &Object, era: Era) -> Option<Result<Object, Fault>> {
-    let kind = Kind::ALL.into_iter().find(|kind| protocol::list(*kind).method == call.method)?;
-    if params.given("cursor").is_some_and(|cursor| cursor.as_ref() != b"\"\"") {
-        return Some(Err(Fault::invalid_params("Lists come in one page, so no cursor is valid")));
-    }
-    Some(call.front.relay.list(&call.context.identity, kind, era).await)
-}
-
-/// The part of a greeting that both eras share.
-pub async fn greeting(call: &Call) -> Result<Object, Fault> {
-    let mut greeting = Object::default().with("capabilities", CAPABILITIES);
-    if let Some(text) = call.front.relay.instructions(&call.context.identity).await? {
-        greeting.set("instructions", json::encode(&text));
-    }
-    Ok(greeting)
-}
-
-/// Decides on a subscription, in either era, and adds it to `held`.
-pub async fn subscribe(
-    call: &Call,
-    caller: Caller,
-    operation: Operation,
-    held: &crate::relay::Subscriptions,
-) -> Result<(), Fault> {
-    let uri = operation.name.clone();
-    if lock(held).len() >= MAX_SUBSCRIPTIONS {
-        return Err(Fault::new(OVER_LIMIT, format!("A client may have {MAX_SUBSCRIPTIONS} subscriptions; end one")));
-    }
-    if let Started::Flight(flight) = call.front.relay.start(&call.context, caller, operation).await? {
-        let subscription = flight.subscribe().await?;
-        lock(held).insert(uri, subscription);
-    }
-    Ok(())
 }
 
 fn session(call: &Call) -> Result<&Session, Fault> {
@@ -125,14 +87,11 @@ async fn initialize(call: &Call, params: &Object) -> Result<Object, Fault> {
     let wanted =
         params.text("protocolVersion").ok_or_else(|| Fault::invalid_params("\"protocolVersion\" must be text"))?;
     let version = protocol::legacy_version(&wanted).unwrap_or(LEGACY[0]);
-    // A copy, so that the session does not keep the whole request.
-    let declared = params
-        .given("capabilities")
-        .filter(|declared| declared.len() <= MAX_NAME_BYTES)
-        .map(|d| Bytes::copy_from_slice(d));
-    let capabilities = declared.and_then(|declared| Object::parse(&declared).ok()).unwrap_or_default();
+    let declared = params.given("capabilities").filter(|declared| declared.len() <= MAX_NAME_BYTES);
+    let capabilities =
+        protocol::relayed(&declared.and_then(|declared| Object::parse(declared).ok()).unwrap_or_default());
     session(call)?.change_terms(|terms| *terms = Terms { version, capabilities, log_level: None });
-    Ok(greeting(call).await?.with("protocolVersion", json::encode(version)).with("serverInfo", IMPLEMENTATION))
+    Ok(call.greeting().await?.with("protocolVersion", json::encode(version)).with("serverInfo", IMPLEMENTATION))
 }
 
 /// Relays a flight's events until it ends. Its questions wait for their answers side by side.
@@ -153,10 +112,7 @@ async fn follow(call: &Call, flight: &mut Flight, caller: &Caller, token: Option
         };
         match event {
             Event::Progress(params) => call.progress(token, params).await,
-            Event::Log(params) if caller.log_level.is_some_and(|level| level.admits(&params)) => {
-                call.outlet.notify("notifications/message", &params).await;
-            }
-            Event::Log(_) => {}
+            Event::Log(params) => call.log(caller, &params).await,
             Event::Question(question) => match &call.session {
                 Some(session) => questions.get_or_insert_default().push(session.relay(&call.outlet, question).await),
                 None => flight.answered(),

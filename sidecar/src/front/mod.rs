@@ -2,12 +2,14 @@
 //! and each era's module turns a request into the relay's one form and its outcome back.
 
 mod admission;
+mod call;
 mod dispatch;
 mod held;
 mod http;
 mod legacy;
 mod modern;
 mod outlet;
+mod params;
 mod response;
 mod rounds;
 mod session;

@@ -2,13 +2,15 @@
 //! question becomes an `input_required` result.
 
 use bytes::Bytes;
-use http::{HeaderName, StatusCode};
+use http::StatusCode;
 use serde_json::json;
 use toolward_policy::bundle::Era;
 
-use super::dispatch::{Call, Params};
+use super::call::Call;
 use super::held::Waiting;
-use super::legacy;
+use super::params::Params;
+use super::rounds::Asked;
+
 use crate::limits::MAX_SUBSCRIPTIONS;
 use crate::lock;
 use crate::relay::{Event, Flight, Operation, Reply, Started, Subscriptions, Watcher};
@@ -35,8 +37,7 @@ async fn handle(call: &Call, request: Params) -> Result<Object, Fault> {
     let unknown = || Fault::unknown_method(&call.method).status(StatusCode::NOT_FOUND);
     match call.method.as_str() {
         "server/discover" => {
-            let greeting =
-                Box::pin(legacy::greeting(call)).await?.with("supportedVersions", json::encode(&supported()));
+            let greeting = Box::pin(call.greeting()).await?.with("supportedVersions", json::encode(&supported()));
             return Ok(cacheable(greeting.with("_meta", Object::default().with(SERVER_KEY, IMPLEMENTATION))));
         }
         "subscriptions/listen" => return Box::pin(listen(call, caller, &params)).await,
@@ -44,12 +45,12 @@ async fn handle(call: &Call, request: Params) -> Result<Object, Fault> {
         "resources/subscribe" => return Err(unknown()),
         _ => {}
     }
-    if let Some(list) = legacy::list(call, &params, Era::Modern).await {
-        return list.map(cacheable);
+    if let Some(kind) = call.listed() {
+        return call.list(kind, &params, Era::Modern).await.map(cacheable);
     }
     let mut operation = Operation::parse(&call.method, params, meta).ok_or_else(unknown)??;
-    operation.counted = call.front.rounds.redeem(&operation);
-    let asked = operation.clone();
+    let asked = Asked::of(&operation);
+    operation.counted = call.front.rounds.redeem(&asked, &operation.request.params);
 
     let flight = match call.front.held.take(identity, &operation) {
         Some(mut waiting) => {
@@ -88,9 +89,7 @@ fn check(call: &Call, request: &Params) -> Result<Caller, Fault> {
     let capabilities = request.capabilities.as_ref().and_then(|declared| Object::parse(declared).ok());
     let capabilities = capabilities.ok_or_else(|| missing(protocol::CAPABILITIES_KEY))?;
     let headers = call.context.mirrors.as_ref();
-    headers.map_or(Ok(()), |headers| {
-        mirror::check(headers, &HeaderName::from_static(protocol::VERSION_HEADER), Some(&version))
-    })?;
+    headers.map_or(Ok(()), |headers| mirror::check(headers, &protocol::VERSION_HEADER, Some(&version)))?;
     if version != MODERN {
         let data = json!({"requested": fault::shorten(&version), "supported": [MODERN]});
         let message =
@@ -116,26 +115,24 @@ async fn follow(
     mut flight: Box<Flight>,
     caller: &Caller,
     token: Option<&Bytes>,
-    asked: Operation,
+    asked: Asked,
 ) -> Result<Object, Fault> {
     loop {
         match flight.next().await {
             Event::Progress(params) => call.progress(token, params).await,
-            Event::Log(params) if caller.log_level.is_some_and(|level| level.admits(&params)) => {
-                call.outlet.notify("notifications/message", &params).await;
-            }
-            Event::Log(_) => {}
+            Event::Log(params) => call.log(caller, &params).await,
             Event::Question(question)
                 if mirror::named_by(&call.method).is_some()
                     && protocol::can_answer(&caller.capabilities, &question.method, &question.params) =>
             {
-                return Ok(hold(call, Waiting { flight, question, asked_as: (asked.request.method, asked.name) }));
+                return Ok(hold(call, Waiting { flight, question, asked }));
             }
             Event::Question(mut question) => {
                 question.refuse("the client has not declared that capability");
                 flight.answered();
             }
             Event::Done(outcome) => {
+                call.land(flight);
                 let Reply { fields, needs_input, .. } = outcome?;
                 return Ok(match call.method.as_str() {
                     _ if needs_input => {
@@ -185,7 +182,7 @@ async fn listen(call: &Call, caller: Caller, params: &Object) -> Result<Object, 
         if let Some(Ok(operation)) =
             Operation::parse("resources/subscribe", Object::default().with("uri", uri.clone()), Object::default())
         {
-            let _ = legacy::subscribe(call, caller.clone(), operation, &held).await;
+            let _ = call.subscribe(caller.clone(), operation, &held).await;
         }
     }
     let lists = || LISTS.iter().filter(|list| filter.is_true(list.filter));

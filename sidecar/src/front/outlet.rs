@@ -4,7 +4,8 @@ use bytes::Bytes;
 use http::StatusCode;
 use tokio::sync::mpsc;
 
-use crate::limits::CLIENT_TIMEOUT;
+use crate::limits::{CLIENT_PATIENCE, SMALL_BYTES};
+use crate::memory;
 use crate::wire::fault::Fault;
 use crate::wire::json::Object;
 use crate::wire::message;
@@ -39,7 +40,7 @@ impl Outlet {
             Ok(()) => true,
             Err(mpsc::error::TrySendError::Closed(_)) => false,
             Err(mpsc::error::TrySendError::Full(outgoing)) => {
-                Box::pin(self.sender.send_timeout(outgoing, CLIENT_TIMEOUT)).await.is_ok()
+                Box::pin(self.sender.send_timeout(outgoing, CLIENT_PATIENCE)).await.is_ok()
             }
         }
     }
@@ -49,7 +50,13 @@ impl Outlet {
         self.streams && self.pass(Outgoing { message, status: None }).await
     }
 
+    /// Each listener gets a copy of its own, so a large notification that finds no room is left out.
     pub async fn notify(&self, method: &str, params: &Object) -> bool {
+        let size = params.size();
+        if size > SMALL_BYTES && memory::room(size).await.is_err() {
+            return true;
+        }
+
         self.send(message::notification(method, params)).await
     }
 

@@ -13,6 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::outlet::Outlet;
 use crate::limits::{ANSWER_TIMEOUT, MAX_QUEUED_EVENTS, SESSION_ABANDONED};
 use crate::lock;
+use crate::memory::{self, Share};
 use crate::relay::{Identity, Relay, Subscriptions, Watcher};
 use crate::upstream::Question;
 use crate::wire::fault::{Fault, NOT_RELAYED, OVER_LIMIT};
@@ -234,6 +235,7 @@ impl Sessions {
             let longest = lock(&self.by_id).iter().filter_map(idle).max();
             longest.filter(|(idle, _)| *idle >= SESSION_ABANDONED).iter().for_each(|(_, id)| self.remove(id));
         }
+        memory::admit(Share::Client, 0).map_err(|full| Fault::from(full).status(StatusCode::TOO_MANY_REQUESTS))?;
         self.seats.clone().try_acquire_owned().map_err(|_| {
             let message = format!("{} sessions are open, which is the limit (--max-sessions); end one", self.limit);
             Fault::new(OVER_LIMIT, message).status(StatusCode::TOO_MANY_REQUESTS)

@@ -8,8 +8,8 @@ use super::Front;
 use super::dispatch::{self, Payload};
 use super::outlet::Outlet;
 use super::session::Session;
+use crate::memory::intake;
 use crate::relay::{Context, Endpoint, Identity};
-use crate::upstream::read_lines;
 use crate::wire::framing::{Frame, one_line};
 use crate::wire::message::{Malformed, ids_near_ends};
 
@@ -25,9 +25,9 @@ pub async fn serve(front: Arc<Front>) {
         let payload = match frame {
             Frame::Whole(line) if line.trim_ascii().is_empty() => None,
             Frame::Whole(line) => Some(Payload::parse(&line, limits.max_nesting)),
-            Frame::TooLarge(ends) => {
+            Frame::Cut(ends, excess) => {
                 let id = ids_near_ends(&ends).next().map(|id| ends.slice_ref(id));
-                Some(Payload::One(Err(Malformed { id, fault: dispatch::too_large(limits.max_message_bytes) })))
+                Some(Payload::One(Err(Malformed { id, fault: dispatch::unread(excess, limits.max_message_bytes) })))
             }
         };
         let accepting =
@@ -41,7 +41,7 @@ pub async fn serve(front: Arc<Front>) {
         }
     };
     let reading = async {
-        read_lines(tokio::io::stdin(), limits.max_message_bytes, accept).await;
+        intake::lines(tokio::io::stdin(), limits.max_message_bytes, accept).await;
         // A script may close its output and then wait for its answers.
         let _ =
             tokio::time::timeout(std::time::Duration::from_secs(limits.drain_seconds.into()), session.finished()).await;

@@ -12,6 +12,7 @@ use toolward_policy::catalog::Kind;
 
 use super::{Identity, Operation, Relay, View};
 use crate::limits::{MAX_MEMBERS, MAX_NAME_BYTES};
+use crate::memory;
 use crate::report::{Outcome, Record};
 use crate::upstream::{Caller, Exchange, Failure, Lane, Link, Question, Remark, Step, Subscription};
 use crate::wire::fault::{self, Fault};
@@ -49,7 +50,7 @@ pub struct Flight {
     pub operation: Operation,
     view: Arc<View>,
     permit: Permit,
-    /// Taken when the audit line is written.
+    /// Reported when the flight is dropped.
     record: Option<Record>,
     /// The exchange comes first, so that it is cancelled before its link can close.
     sent: Option<(Exchange, Arc<Link>, Arc<Lane>)>,
@@ -145,9 +146,8 @@ impl Flight {
             return Ok(());
         }
         let scope = view.scope(&self.identity.endpoint).map_err(Err)?;
-        let (outcome, record) = self.relay.decide(&view, scope, &self.identity, &self.operation);
-        let record = self.record.take().map(|earlier| record.since(&earlier));
-        self.record = record;
+        let (outcome, record) = self.relay.decide(&view, scope, &self.identity, &self.operation, self.record.take());
+        self.record = Some(record);
         match outcome {
             Ok(permit) => (self.view, self.permit) = (view, permit),
             Err(refusal) => {
@@ -176,6 +176,7 @@ impl Flight {
             if upstream.is_behind() {
                 Box::pin(upstream.caught_up()).await;
             }
+            memory::room(self.operation.request.size()).await.map_err(|full| Stop::Settled(Err(full.into())))?;
             self.reconsider().map_err(Stop::Settled)?;
             if Arc::ptr_eq(&upstream, &self.view.snapshot.upstreams[self.permit.server()]) {
                 break (lane, link);
@@ -196,7 +197,10 @@ impl Flight {
                 binding.header(request.params.given("arguments")).map_err(|fault| Stop::Settled(Err(fault)))?;
             request.mirrored.extend(header);
         }
-        let exchange = link.speaker.send(&request, Some(&self.caller), lane.settings.request_timeout());
+        if let Some(trace) = self.record.as_mut().and_then(|record| record.trace.as_mut()) {
+            trace.send(&mut request);
+        }
+        let exchange = link.speaker.send(request, Some(&self.caller), lane.settings.request_timeout());
         self.sent = Some((exchange, link, lane));
         Ok(())
     }
@@ -296,7 +300,7 @@ impl Flight {
             other => other,
         };
         let server = self.permit.server();
-        if !matches!(failure, Failure::Fault(_) | Failure::OverLimit(_)) && self.view.is_up(server) {
+        if !matches!(failure, Failure::Fault(_) | Failure::OverLimit(_) | Failure::NoRoom) && self.view.is_up(server) {
             self.view.snapshot.upstreams[server].recheck();
         }
         self.report(match failure {
@@ -308,15 +312,13 @@ impl Flight {
     }
 
     fn report(&mut self, outcome: Outcome) {
-        if let Some(record) = self.record.take() {
-            self.relay.reporter.finish(record, outcome);
-        }
+        self.record.iter_mut().for_each(|record| record.end(outcome));
     }
 }
 
 impl Drop for Flight {
     fn drop(&mut self) {
-        self.report(Outcome::Cancelled);
+        self.record.take().into_iter().for_each(|record| self.relay.reporter.finish(record));
         self.sent.iter().for_each(|(_, _, lane)| lane.touch());
     }
 }

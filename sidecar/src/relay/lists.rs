@@ -8,10 +8,10 @@ use toolward_policy::catalog::{Hints, Kind};
 use toolward_policy::{Entry, Scope};
 
 use super::{Endpoint, Identity, Relay, View, search};
+use crate::memory;
 use crate::upstream::Withheld;
 use crate::wire::fault::{Fault, UPSTREAM_FAILED};
 use crate::wire::json::{self, Object};
-use crate::wire::protocol;
 
 const GROUPS_KEY: &str = "org.openmcptools/groups";
 /// A handshake waits this long for servers' instructions. Lists wait longer.
@@ -20,7 +20,7 @@ const GREETING_PATIENCE: Duration = Duration::from_secs(1);
 impl Relay {
     /// A whole list, in one page.
     pub async fn list(&self, identity: &Identity, kind: Kind, era: Era) -> Result<Object, Fault> {
-        let member = protocol::list(kind).member;
+        let member = kind.member();
         if identity.endpoint == Endpoint::Search && kind == Kind::Tool {
             return Ok(Object::default().with(member, search::TOOLS.clone()));
         }
@@ -34,7 +34,13 @@ impl Relay {
         {
             return Err(outage.into_fault(view.snapshot.name(server, &identity.subject)));
         }
-        Ok(Object::default().with(member, view.list(scope, kind, era)))
+        // Preparing a list takes room once, and then each client is sent a copy.
+        if !view.has_list(scope, kind, era) {
+            memory::room(view.catalog_bytes).await?;
+        }
+        let list = view.list(scope, kind, era);
+        memory::room(list.len()).await?;
+        Ok(Object::default().with(member, list))
     }
 
     /// What the endpoint's servers say about their use. Text that is unpinned, or names a hidden tool, is left out.

@@ -27,6 +27,7 @@ pub use watch::{Subscriptions, Watcher};
 
 use crate::limits::Limits;
 use crate::lock;
+use crate::memory::{self, Share};
 use crate::report::Reporter;
 use crate::upstream::{Failure, Hub, Lane, Notice, Origin, Question, Upstream};
 use crate::wire::fault::Fault;
@@ -135,8 +136,13 @@ impl Relay {
     pub fn load(&self, bundle: Bundle, credentials: Credentials) {
         self.snapshot.store(Arc::new(snapshot(bundle, credentials, &self.snapshot().upstreams, &self.hub)));
         lock(&self.budgets).prune(Instant::now());
-        lock(&self.views).1.clear();
+        self.forget_views();
         self.hub.announce(Notice::Changed);
+    }
+
+    /// Frees what can be prepared again.
+    pub fn forget_views(&self) {
+        lock(&self.views).1.clear();
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -151,6 +157,9 @@ impl Relay {
         }
         if let Some(view) = views.1.get(subject) {
             return view.clone();
+        }
+        if !memory::fits(Share::Large, 0) {
+            views.1.clear();
         }
         let view = Arc::new(View::new(self.snapshot(), subject));
         views.1.insert(subject.clone(), view.clone());

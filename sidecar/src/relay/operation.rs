@@ -10,11 +10,11 @@ use toolward_policy::{Decision, Permit, Refusal, Scope};
 
 use super::{Context, Endpoint, Flight, Identity, Relay, View, search};
 use crate::limits::MAX_NAME_BYTES;
-use crate::lock;
-use crate::report::{Outcome, Record};
+use crate::report::Record;
 use crate::upstream::{Caller, Failure, Request};
 use crate::wire::fault::{Fault, OVER_LIMIT, REFUSED, RESOURCE_NOT_FOUND, shorten};
 use crate::wire::json::{self, Object};
+use crate::{lock, memory};
 
 /// A request about one tool, prompt or resource.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct Operation {
     pub name: String,
     /// It continues a call that has already been counted against its limits.
     pub counted: bool,
+    /// It is what a call of `call_tool` asked for.
+    pub(super) unwrapped: bool,
 }
 
 pub enum Started {
@@ -65,10 +67,14 @@ impl Operation {
             _ => Err(format!("{key:?} must be text of at most {MAX_NAME_BYTES} bytes")),
         };
         let request = Request { meta, ..Request::new(method, params) };
-        Some(parsed.map(|name| Self { request, kind, name, counted: false }).map_err(Fault::invalid_params))
+        Some(
+            parsed
+                .map(|name| Self { request, kind, name, counted: false, unwrapped: false })
+                .map_err(Fault::invalid_params),
+        )
     }
 
-    fn arguments(&self) -> Option<&Bytes> {
+    pub fn arguments(&self) -> Option<&Bytes> {
         self.request.params.given("arguments")
     }
 
@@ -129,14 +135,15 @@ impl Relay {
     ) -> Result<Started, Fault> {
         let identity = &context.identity;
         let mut mirrors = context.mirrors.as_ref();
-        if identity.endpoint == Endpoint::Search && operation.request.method == "tools/call" {
+        if identity.endpoint == Endpoint::Search && operation.request.method == "tools/call" && !operation.unwrapped {
             match operation.name.as_str() {
                 search::FIND => {
                     let (view, _) = self.settled(identity, View::includes).await?;
+                    memory::room(view.catalog_bytes).await?;
                     return Ok(Started::Done(search::find(&view, operation.arguments(), caller.era)));
                 }
                 search::CALL => match search::unwrap(&mut operation) {
-                    Ok(()) => mirrors = None,
+                    Ok(()) => (mirrors, operation.unwrapped) = (None, true),
                     Err(why) => return Ok(Started::Done(tool_error(&why))),
                 },
                 _ => return self.not_offered(identity, &operation).map(Started::Done),
@@ -146,19 +153,21 @@ impl Relay {
             let limit = self.hub.limits.max_calls;
             Fault::new(OVER_LIMIT, format!("{limit} calls are in flight, which is the limit (--max-calls); try again"))
         })?;
+        // A condition reads the arguments into copies of its own.
+        memory::room(2 * operation.request.size()).await?;
         let (view, scope) = self.settled_for(identity, &operation).await?;
         if let Some(headers) = mirrors {
             check_mirrors(&view, scope, &operation, headers)?;
         }
         operation.request.headers.clone_from(&context.trace);
-        match self.decide(&view, scope, identity, &operation) {
+        match self.decide(&view, scope, identity, &operation, None) {
             (Ok(permit), record) => {
                 let flight =
                     Flight::new(self.clone(), identity.clone(), caller, operation, (view, permit), record, slot);
                 Ok(Started::Flight(Box::new(flight)))
             }
             (Err(refusal), record) => {
-                self.reporter.finish(record, Outcome::Refused);
+                self.reporter.refused(record);
                 operation.refused(refusal, &view).map(Started::Done)
             }
         }
@@ -178,16 +187,17 @@ impl Relay {
         self.settled(identity, matters).await
     }
 
-    /// The one decision point. The record is the start of the audit line.
+    /// The one decision point. The record is the start of the audit line, and replaces an `earlier` one.
     pub(super) fn decide(
         &self,
-        view: &View,
+        view: &Arc<View>,
         scope: Scope,
-        identity: &Identity,
+        identity: &Arc<Identity>,
         operation: &Operation,
+        earlier: Option<Record>,
     ) -> (Result<Permit, Refusal>, Record) {
         let decision = self.judge(view, scope, identity, operation);
-        let record = self.reporter.begin(view, identity, operation, &decision);
+        let record = self.reporter.begin(view, identity, operation, &decision, earlier);
         (decision.outcome, record)
     }
 
@@ -210,9 +220,9 @@ impl Relay {
     }
 
     /// The search endpoint lists two tools, so no other can be called there by its own name.
-    fn not_offered(&self, identity: &Identity, operation: &Operation) -> Result<Object, Fault> {
+    fn not_offered(&self, identity: &Arc<Identity>, operation: &Operation) -> Result<Object, Fault> {
         let view = self.view(&identity.subject);
-        self.reporter.finish(self.reporter.begin(&view, identity, operation, &Decision::unknown()), Outcome::Refused);
+        self.reporter.refused(self.reporter.begin(&view, identity, operation, &Decision::unknown(), None));
         operation.refused(Refusal::Unknown, &view)
     }
 }

@@ -22,6 +22,8 @@ pub struct View {
     pub table: Table,
     /// Of each server, as the table saw it.
     pub health: Vec<Health>,
+    /// About the size of all that the servers list.
+    pub catalog_bytes: usize,
     lists: Mutex<HashMap<(Scope, Kind, Era), Bytes>>,
     digests: Mutex<HashMap<Scope, [u64; 3]>>,
     pub(super) index: OnceLock<Index>,
@@ -32,7 +34,16 @@ impl View {
         let health: Vec<_> = snapshot.upstreams.iter().map(|upstream| upstream.health()).collect();
         let catalogs = health.iter().map(|health| Some(health.listed.as_ref()?.catalog.clone())).collect();
         let table = Table::new(snapshot.bundle.clone(), subject.clone(), catalogs);
-        Self { snapshot, table, health, lists: Mutex::default(), digests: Mutex::default(), index: OnceLock::new() }
+        let catalog_bytes = health.iter().filter_map(|health| Some(health.listed.as_ref()?.bytes)).sum();
+        Self {
+            snapshot,
+            table,
+            health,
+            catalog_bytes,
+            lists: Mutex::default(),
+            digests: Mutex::default(),
+            index: OnceLock::new(),
+        }
     }
 
     /// What an endpoint offers. A server or group that the agent is not granted looks like one that does not exist.
@@ -76,6 +87,10 @@ impl View {
     pub fn list(&self, scope: Scope, kind: Kind, era: Era) -> Bytes {
         let render = || json::array(self.rendered(scope, kind, era));
         lock(&self.lists).entry((scope, kind, era)).or_insert_with(render).clone()
+    }
+
+    pub fn has_list(&self, scope: Scope, kind: Kind, era: Era) -> bool {
+        lock(&self.lists).contains_key(&(scope, kind, era))
     }
 
     fn rendered(&self, scope: Scope, kind: Kind, era: Era) -> impl Iterator<Item = Bytes> {

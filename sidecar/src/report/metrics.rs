@@ -6,16 +6,18 @@ use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, 
 use toolward_policy::bundle::Server;
 use toolward_policy::catalog::Kind;
 
+use super::Record;
+use crate::memory;
 use crate::relay::{Relay, Snapshot};
 
 const VALID: &str = "the metric's name and labels are valid";
 const SECONDS: [f64; 12] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0];
 
 pub struct Metrics {
-    pub calls: IntCounterVec,
-    pub duration: HistogramVec,
-    pub differences: IntCounterVec,
-    pub condition_failures: IntCounterVec,
+    calls: IntCounterVec,
+    duration: HistogramVec,
+    differences: IntCounterVec,
+    condition_failures: IntCounterVec,
 }
 
 fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
@@ -44,9 +46,23 @@ impl Metrics {
             ),
         }
     }
+
+    pub fn count(&self, record: &Record) {
+        let verdict = &record.verdict;
+        verdict.audit.iter().for_each(|difference| self.differences.with_label_values(&[&difference.policy]).inc());
+        record.failures.iter().for_each(|policy| self.condition_failures.with_label_values(&[policy]).inc());
+        if record.method == "tools/call" {
+            let server = record.server.map_or("", |server| server_label(&record.view.snapshot, server));
+            self.calls.with_label_values(&[server, record.listed_as().unwrap_or_default(), verdict.decision]).inc();
+            if verdict.decision == "allowed" {
+                self.duration.with_label_values(&[server]).observe(record.ending().1.as_secs_f64());
+            }
+        }
+    }
 }
 
-pub fn server_label(snapshot: &Snapshot, server: usize) -> &str {
+/// A guard labels its one server as its owner knows it, whoever calls.
+fn server_label(snapshot: &Snapshot, server: usize) -> &str {
     let server: &Server = &snapshot.bundle.servers[server];
     server.name_in(snapshot.subject.as_ref().map_or(server.namespace(), |subject| &subject.namespace))
 }
@@ -58,6 +74,10 @@ pub fn scrape(relay: &Relay) -> String {
     let usable = gauge("toolward_bundle_usable", "0 while the bundle is absent, unreadable or too large.", &[]);
     let in_flight = gauge("toolward_calls_in_flight", "Calls that have been allowed and have not ended.", &[]);
     let dropped = counter("toolward_audit_dropped_total", "Audit lines dropped because nobody read them.", &[]);
+    let used = gauge("toolward_memory_used_bytes", "Bytes that the proxy has allocated.", &[]);
+    let limit = gauge("toolward_memory_limit_bytes", "The memory that the proxy stays within.", &[]);
+    let refusals =
+        counter("toolward_memory_refusals_total", "Times that something was refused for lack of memory.", &[]);
     let none: &[&str] = &[];
 
     let snapshot = relay.snapshot();
@@ -89,10 +109,14 @@ pub fn scrape(relay: &Relay) -> String {
     in_flight.with_label_values(none).set((relay.hub.limits.max_calls - relay.calls.available_permits()) as i64);
     dropped.with_label_values(none).inc_by(relay.reporter.sink.dropped());
 
+    used.with_label_values(none).set(memory::used() as i64);
+    limit.with_label_values(none).set(memory::limit() as i64);
+    refusals.with_label_values(none).inc_by(memory::refusals());
+
     let Metrics { calls, duration, differences, condition_failures } = &relay.reporter.metrics;
-    let counters = [calls.clone(), differences.clone(), condition_failures.clone(), dropped];
+    let counters = [calls.clone(), differences.clone(), condition_failures.clone(), dropped, refusals];
     let counters = counters.map(|counter| Box::new(counter) as Box<dyn Collector>);
-    let gauges = [up, tools, info, usable, in_flight].map(|gauge| Box::new(gauge) as Box<dyn Collector>);
+    let gauges = [up, tools, info, usable, in_flight, used, limit].map(|gauge| Box::new(gauge) as Box<dyn Collector>);
     let registry = Registry::new();
     for collector in counters.into_iter().chain(gauges).chain([Box::new(duration.clone()) as Box<dyn Collector>]) {
         registry.register(collector).expect("each metric has a name of its own");

@@ -11,6 +11,9 @@ use crate::lock;
 /// Lines gather for this long after each write, so that a busy proxy does not pay for one write a call.
 const GATHER: Duration = Duration::from_millis(10);
 
+/// Room that a slow reader has caused beyond this is given back.
+const KEPT_BYTES: usize = 64 << 10;
+
 #[derive(Clone)]
 pub struct Sink(Arc<(Mutex<State>, Condvar)>);
 
@@ -41,21 +44,22 @@ impl Sink {
                     lock(state).dropped += memchr::memchr_iter(b'\n', &taken).count() as u64;
                 }
                 taken.clear();
+                taken.shrink_to(KEPT_BYTES);
                 std::thread::sleep(GATHER);
             }
         });
         sink
     }
 
-    /// Queues one line, made of `parts`.
-    pub fn line(&self, parts: &[&[u8]]) {
+    /// Queues one line, with its end.
+    pub fn line(&self, line: &[u8]) {
         let (state, changed) = &*self.0;
         let mut state = lock(state);
         if state.waiting.len() > MAX_UNWRITTEN_BYTES {
             state.dropped += 1;
             return;
         }
-        parts.iter().for_each(|part| state.waiting.extend_from_slice(part));
+        state.waiting.extend_from_slice(line);
         if !state.busy {
             changed.notify_all();
         }
@@ -78,7 +82,7 @@ impl Sink {
 
 impl Write for Sink {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        self.line(&[line]);
+        self.line(line);
         Ok(line.len())
     }
 

@@ -28,6 +28,8 @@ pub struct Listed {
     /// What was left out, and why.
     pub warnings: Vec<String>,
     pub digest: u64,
+    /// Of all its pages.
+    pub bytes: usize,
 }
 
 /// A tool that a guard does not offer to this agent.
@@ -79,10 +81,10 @@ pub async fn read(link: &Link, guard: bool, timeout: Duration) -> Result<Listed,
         let tools = serde_json::from_slice::<Vec<Withheld>>(&tools).unwrap_or_default().into_iter();
         lists[0].extend(tools.map(|tool| Item::withheld(tool.name, tool.annotations, tool.pin)));
     }
-    let Reader { mut hasher, bindings, warnings, .. } = reader;
+    let Reader { mut hasher, bindings, warnings, bytes, .. } = reader;
     link.instructions.hash(&mut hasher);
     let (catalog, instructions) = (Arc::new(Catalog::new(lists)), link.instructions.clone());
-    Ok(Listed { catalog, bindings, instructions, warnings, digest: hasher.finish() })
+    Ok(Listed { catalog, bindings, instructions, warnings, digest: hasher.finish(), bytes })
 }
 
 impl Reader<'_> {
@@ -96,8 +98,8 @@ impl Reader<'_> {
             // Go writes an empty list as null.
             let empty = Bytes::from_static(b"[]");
             let found = page
-                .get(list.member)
-                .map(|_| page.given(list.member).unwrap_or(&empty))
+                .get(kind.member())
+                .map(|_| page.given(kind.member()).unwrap_or(&empty))
                 .filter(|found| found.starts_with(b"["));
             let found = found.ok_or_else(|| Failure::Broken(format!("its answer to {} holds no list", list.method)))?;
             let elements = json::elements(found, max_catalog_items).map_err(|_| too_many())?;
@@ -109,14 +111,14 @@ impl Reader<'_> {
             } else if self.bytes > max_message_bytes {
                 return Err(Failure::too_large(max_message_bytes));
             }
-            (list.member, found).hash(&mut self.hasher);
+            (kind.member(), found).hash(&mut self.hasher);
             for element in elements {
                 match self.item(kind, &element) {
                     Ok(item) => items.push(item),
                     Err(why) => {
                         let name = Object::parse(&element)
                             .ok()
-                            .and_then(|item| Some(shorten(&item.text(list.key)?).to_owned()));
+                            .and_then(|item| Some(shorten(&item.text(kind.key())?).to_owned()));
                         self.warnings.push(format!("{}: left out {:?}: {why}", list.method, name.unwrap_or_default()));
                     }
                 }
@@ -147,7 +149,7 @@ impl Reader<'_> {
             ("icons", b'['),
         ];
         let item = Object::parse(json).map_err(|_| "it is not an object with unique keys")?;
-        let name = item.text(protocol::list(kind).key).filter(|name| !name.is_empty() && item.given("name").is_some());
+        let name = item.text(kind.key()).filter(|name| !name.is_empty() && item.given("name").is_some());
         let name = name.ok_or("it has no name")?.into_owned();
         if TYPES.iter().any(|(key, first)| item.given(key).is_some_and(|value| value[0] != *first)) {
             return Err("a field has the wrong type");
@@ -166,7 +168,7 @@ impl Reader<'_> {
         if schema.given("type").is_some() && schema.text("type").as_deref() != Some("object") {
             return Err("its inputSchema does not describe an object");
         }
-        let bindings = item.given("inputSchema").map_or(Ok(vec![]), |schema| Binding::of_schema(schema))?;
+        let bindings = item.given("inputSchema").map_or(Ok(vec![]), Binding::of_schema)?;
         if !bindings.is_empty() {
             self.bindings.entry(name.clone()).or_insert(bindings);
         }

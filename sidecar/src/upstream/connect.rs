@@ -12,13 +12,13 @@ use toolward_policy::credentials::Credential;
 use super::exchange::{Carrier, Channel, Step};
 use super::freshness::Freshness;
 use super::link::{Closer, Link, Request, Speaker};
-use super::switchboard::{Remark, Switchboard};
+use super::switchboard::Switchboard;
 use super::transport::child::Program;
 use super::transport::http::Client;
 use super::transport::sse::Sse;
 use super::transport::streamable::Streamable;
-use super::{Failure, Hub, Origin};
-use crate::limits::{BACKOFF, START_TIMEOUT};
+use super::{Failure, Hub, Origin, Remark};
+use crate::limits::{BACKOFF, MAX_MEMBERS, START_TIMEOUT};
 use crate::wire::json::{self, Object};
 use crate::wire::message;
 use crate::wire::protocol::{self, IMPLEMENTATION, LEGACY, LISTS, MODERN};
@@ -186,9 +186,8 @@ impl Attempt<'_> {
 
 async fn discover(speaker: &Speaker, limit: Duration) -> Result<Object, Failure> {
     let greeting = speaker.request("server/discover", Object::default(), limit).await?;
-    let versions: Option<Vec<String>> =
-        greeting.get("supportedVersions").and_then(|list| serde_json::from_slice(list).ok());
-    match versions.is_some_and(|versions| versions.iter().any(|version| version == MODERN)) {
+    let versions = greeting.get("supportedVersions").and_then(|list| json::elements(list, MAX_MEMBERS).ok());
+    match versions.iter().flatten().any(|version| json::as_text(version).as_deref() == Some(MODERN)) {
         true => Ok(greeting),
         false => Err(Failure::Broken(format!("it does not speak {MODERN}"))),
     }
@@ -235,7 +234,7 @@ async fn watch_lists(link: &Link) {
     link.speaker.channel.board.spawn(async move {
         let (mut begun, mut pause) = (Some(begun), BACKOFF[0]);
         loop {
-            let (mut exchange, began) = (speaker.send(&request, None, FOR_EVER), tokio::time::Instant::now());
+            let (mut exchange, began) = (speaker.send(request.clone(), None, FOR_EVER), tokio::time::Instant::now());
             let outcome = loop {
                 match exchange.next().await {
                     // After a gap, anything may have changed.

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,7 +11,8 @@ use http::{HeaderName, HeaderValue};
 use tokio::time::{Instant, Sleep};
 
 use super::Failure;
-use super::switchboard::{Line, Remark, Switchboard};
+use super::line::{Line, Remark, Said};
+use super::switchboard::Switchboard;
 use super::transport::child::Child;
 use super::transport::sse::Sse;
 use super::transport::streamable::Streamable;
@@ -44,7 +46,7 @@ impl Channel {
     /// `message` must carry the line's id. `cancels` says whether giving up takes a notification.
     pub fn exchange(
         &self,
-        line: Line,
+        line: Arc<Line>,
         headers: Vec<(HeaderName, HeaderValue)>,
         message: Bytes,
         timeout: Duration,
@@ -76,7 +78,7 @@ pub enum Step {
 
 pub struct Exchange {
     board: Arc<Switchboard>,
-    line: Line,
+    line: Arc<Line>,
     sending: Option<BoxFuture<'static, Result<(), Failure>>>,
     timeout: Duration,
     deadline: Pin<Box<Sleep>>,
@@ -86,39 +88,40 @@ pub struct Exchange {
 impl Exchange {
     /// Safe to cancel. Must not be called again after [`Step::Done`].
     pub async fn next(&mut self) -> Step {
-        loop {
-            let sending = async {
-                match &mut self.sending {
-                    Some(sending) => sending.await,
-                    None => std::future::pending().await,
+        match std::future::poll_fn(|context| self.poll(context)).await {
+            Said::Remark(remark) => {
+                match remark {
+                    Remark::Progress(_) => self.wait(self.timeout),
+                    Remark::Question(_) => self.wait(ANSWER_TIMEOUT),
+                    Remark::Log(_) | Remark::Acknowledged(_) => {}
                 }
-            };
-            let outcome = tokio::select! {
-                biased;
-                Some(remark) = self.line.remarks.recv() => {
-                    match remark {
-                        Remark::Progress(_) => self.wait(self.timeout),
-                        Remark::Question(_) => self.wait(ANSWER_TIMEOUT),
-                        Remark::Log(_) | Remark::Acknowledged(_) => {}
-                    }
-                    return Step::Remark(remark);
-                }
-                Ok(outcome) = &mut self.line.outcome => outcome,
-                () = &mut self.deadline => Err(Failure::Timeout(self.timeout)),
-                sent = sending => {
-                    self.sending = None;
-                    match sent {
-                        Err(failure) if self.board.awaits(self.line.id) => {
-                            self.cancels &= matches!(failure, Failure::Broken(_) | Failure::OverLimit(_));
-                            Err(failure)
-                        }
-                        _ => continue,
-                    }
-                }
-            };
-            let unreadable = |_| Failure::Broken("its result is not a JSON object with unique keys".into());
-            return Step::Done(outcome.and_then(|result| Object::parse(&result).map_err(unreadable)));
+                Step::Remark(remark)
+            }
+            Said::Outcome(outcome) => {
+                let unreadable = |flaw| Failure::Broken(format!("its result cannot be read ({flaw})"));
+                Step::Done(outcome.and_then(|result| Object::parse(&result).map_err(unreadable)))
+            }
         }
+    }
+
+    /// The deadline comes before remarks, so that a server cannot outlast it by logging without end.
+    fn poll(&mut self, context: &mut Context) -> Poll<Said> {
+        self.line.stop_waiting();
+        if self.deadline.as_mut().poll(context).is_ready() && self.board.awaits(self.line.id) {
+            return Poll::Ready(Said::Outcome(Err(Failure::Timeout(self.timeout))));
+        }
+        // While the client is behind, nothing more is read from this request's own stream.
+        if let Some(said) = self.line.take() {
+            return Poll::Ready(said);
+        }
+        if let Some(Poll::Ready(sent)) = self.sending.as_mut().map(|sending| sending.as_mut().poll(context)) {
+            self.sending = None;
+            if let Some(failure) = sent.err().filter(|_| self.board.awaits(self.line.id)) {
+                self.cancels &= matches!(failure, Failure::Broken(_) | Failure::OverLimit(_) | Failure::NoRoom);
+                self.line.say(Said::Outcome(Err(failure)));
+            }
+        }
+        self.line.take().map_or_else(|| self.line.wait(context), Poll::Ready)
     }
 
     /// Waits for the result, ignoring what comes before it.

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use crate::memory::Full;
 use crate::wire::fault::{self, Fault};
+use crate::wire::framing::Excess;
 
 #[derive(Clone, Debug)]
 pub enum Failure {
@@ -19,6 +21,8 @@ pub enum Failure {
     Status(StatusCode),
     Timeout(Duration),
     OverLimit(String),
+    /// Its reply did not fit in memory just now.
+    NoRoom,
     /// The upstream's own JSON-RPC error.
     Fault(Fault),
 }
@@ -26,6 +30,10 @@ pub enum Failure {
 impl Failure {
     pub fn too_large(limit: usize) -> Self {
         Self::OverLimit(format!("its reply is over the limit of {limit} bytes (--max-message-bytes)"))
+    }
+
+    pub fn over(excess: Excess, limit: usize) -> Self {
+        if excess == Excess::Size { Self::too_large(limit) } else { Self::NoRoom }
     }
 
     /// Whether the upstream was there and said no, so that another era or transport is worth a try.
@@ -38,10 +46,14 @@ impl Failure {
         let code = match self {
             Self::Fault(fault) => return fault,
             Self::Timeout(_) => fault::UPSTREAM_TIMEOUT,
-            Self::OverLimit(_) => fault::OVER_LIMIT,
+            Self::OverLimit(_) | Self::NoRoom => fault::OVER_LIMIT,
             _ => fault::UPSTREAM_FAILED,
         };
-        let doubt = if matches!(self, Self::Broken(_) | Self::Timeout(_)) { "; the request may have run" } else { "" };
+        let doubt = if matches!(self, Self::Broken(_) | Self::Timeout(_) | Self::NoRoom) {
+            "; the request may have run"
+        } else {
+            ""
+        };
         Fault::new(code, format!("Server {server:?}: {self}{doubt}")).data(&serde_json::json!({"server": server}))
     }
 }
@@ -54,6 +66,7 @@ impl fmt::Display for Failure {
                 write!(f, "it answered HTTP {status}; check its credentials")
             }
             Self::Status(status) => write!(f, "it answered HTTP {status}"),
+            Self::NoRoom => write!(f, "its reply found {Full}"),
             Self::Timeout(after) => write!(f, "it did not answer within {after:?}"),
             Self::Fault(fault) => write!(f, "it answered error {}: {}", fault.code, fault::shorten(&fault.message)),
         }

@@ -2,8 +2,9 @@
 //! it has ended. A sidecar has one lane for each server; a PerPod guard has one more for each pod.
 
 use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 
 use tokio::time::Instant;
 use toolward_policy::bundle::{Era, Transport};
@@ -28,8 +29,8 @@ pub struct Lane {
     modern_only: AtomicBool,
     retired: AtomicBool,
     pub(super) subscriptions: Mutex<HashMap<String, Weak<Subscription>>>,
-    /// Resources that the server's results have named, oldest first.
-    named: Mutex<VecDeque<String>>,
+    /// Digests of the URIs that the server's results have named, oldest first.
+    named: Mutex<VecDeque<u64>>,
     used: Mutex<Instant>,
 }
 
@@ -157,16 +158,22 @@ impl Lane {
     }
 
     pub fn remember(&self, uri: &str) {
-        let mut named = lock(&self.named);
-        if !named.iter().any(|known| known == uri) {
+        let (mut named, digest) = (lock(&self.named), digest(uri));
+        if !named.contains(&digest) {
             if named.len() == MAX_NAMED_URIS {
                 named.pop_front();
             }
-            named.push_back(uri.to_owned());
+            named.push_back(digest);
         }
     }
 
     pub fn has_named(&self, uri: &str) -> bool {
-        lock(&self.named).iter().any(|known| known == uri)
+        lock(&self.named).contains(&digest(uri))
     }
+}
+
+/// Keyed afresh in each process, so that nobody can choose a URI that passes for another.
+fn digest(uri: &str) -> u64 {
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEY.hash_one(uri)
 }

@@ -48,6 +48,15 @@ impl Request {
     pub fn new(method: &'static str, params: Object) -> Self {
         Self { method, params, ..Self::default() }
     }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name)?.1.to_str().ok()
+    }
+
+    /// About the length of its text.
+    pub fn size(&self) -> usize {
+        self.params.size() + self.meta.size()
+    }
 }
 
 /// Makes requests on a channel in one era, without keeping the channel open.
@@ -60,10 +69,9 @@ pub struct Speaker {
 
 impl Speaker {
     /// Without a `caller`, the request is the proxy's own.
-    pub fn send(&self, request: &Request, caller: Option<&Caller>, timeout: Duration) -> Exchange {
+    pub fn send(&self, request: Request, caller: Option<&Caller>, timeout: Duration) -> Exchange {
         let line = self.channel.board.open_line(caller.map(|caller| caller.client));
-        let (mut params, mut meta, mut headers) =
-            (request.params.clone(), request.meta.clone(), request.headers.clone());
+        let Request { method, mut params, mut meta, mut headers, mirrored } = request;
         if caller.is_some_and(|caller| caller.wants_progress) {
             meta.set("progressToken", json::encode(&line.id));
         }
@@ -72,7 +80,7 @@ impl Speaker {
             _ => None,
         };
         if let Some(caller) = caller.filter(|_| http.is_some_and(|http| http.is_guard())) {
-            headers.push((HeaderName::from_static(CLIENT_HEADER), caller.client.into()));
+            headers.push((CLIENT_HEADER, caller.client.into()));
         }
         if self.era == Era::Modern {
             meta.set(VERSION_KEY, json::encode(MODERN));
@@ -85,10 +93,10 @@ impl Speaker {
                 meta.set(LOG_LEVEL_KEY, json::encode(level.name()));
             }
             if http.is_some() {
-                headers.push((mirror::METHOD, HeaderValue::from_static(request.method)));
-                let name = mirror::named_by(request.method).and_then(|key| request.params.text(key));
+                headers.push((mirror::METHOD, HeaderValue::from_static(method)));
+                let name = mirror::named_by(method).and_then(|key| params.text(key));
                 headers.extend(name.map(|name| (mirror::NAME, mirror::encode(&name))));
-                headers.extend(request.mirrored.iter().cloned());
+                headers.extend(mirrored);
             }
         } else {
             params.take("inputResponses");
@@ -97,14 +105,14 @@ impl Speaker {
             params.set("_meta", meta);
         }
         // Over modern HTTP, closing the stream cancels. A handshake cannot be cancelled at all.
-        let handshake = matches!(request.method, "initialize" | "server/discover");
+        let handshake = matches!(method, "initialize" | "server/discover");
         let cancels = !handshake && (self.era == Era::Legacy || http.is_none());
-        let message = message::request(Some(line.id), request.method, &params);
+        let message = message::request(Some(line.id), method, &params);
         self.channel.exchange(line, headers, message, timeout, cancels)
     }
 
     pub async fn request(&self, method: &'static str, params: Object, timeout: Duration) -> Result<Object, Failure> {
-        self.send(&Request::new(method, params), None, timeout).result().await
+        self.send(Request::new(method, params), None, timeout).result().await
     }
 }
 

@@ -8,6 +8,7 @@ mod failure;
 mod freshness;
 mod hub;
 mod lane;
+mod line;
 mod link;
 mod subscription;
 mod supervise;
@@ -25,14 +26,15 @@ pub use failure::Failure;
 use freshness::Freshness;
 pub use hub::{Hub, Notice, Origin};
 pub use lane::Lane;
+pub use line::Remark;
 pub use link::{Caller, Link, Request};
 pub use subscription::Subscription;
 pub use supervise::Health;
-pub use switchboard::{Question, Remark};
+pub use switchboard::Question;
 use tokio_util::task::AbortOnDropHandle;
 use toolward_policy::bundle::{Connection, Guard, PerPod};
 use toolward_policy::credentials::Credential;
-pub use transport::child::read as read_lines;
+pub use transport::{Dialer, Pool};
 
 use crate::lock;
 

@@ -9,8 +9,8 @@ use toolward_policy::bundle::Era;
 
 use super::connect::FOR_EVER;
 use super::exchange::Step;
+use super::line::Remark;
 use super::link::Request;
-use super::switchboard::Remark;
 use super::{Failure, Lane};
 use crate::limits::{BACKOFF, MAX_SUBSCRIPTIONS};
 use crate::lock;
@@ -72,7 +72,7 @@ async fn keep(lane: Arc<Lane>, uri: String, era: Era, outcome: Outcome, end: Can
                 }
                 let filter = Object::default().with("resourceSubscriptions", json::encode(&[&uri]));
                 let request = Request::new("subscriptions/listen", Object::default().with("notifications", filter));
-                let mut exchange = link.speaker.send(&request, None, FOR_EVER);
+                let mut exchange = link.speaker.send(request, None, FOR_EVER);
                 loop {
                     match exchange.next().await {
                         Step::Remark(Remark::Acknowledged(agreed)) => {

@@ -16,6 +16,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(20);
 
 /// A process or session holds state, so it is given up only after this many readings in a row have failed.
 const PATIENCE: u32 = 4;
+const SHORTAGE_PATIENCE: u32 = 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct Health {
@@ -53,8 +54,14 @@ pub async fn supervise(lane: Arc<Lane>, health: Arc<Mutex<Health>>) {
                 settings.freshness.end(reading);
                 continue;
             }
+            // A shortage of memory is not the server's fault, so for a while its last catalog stands.
+            (Err(Failure::NoRoom), _) if was_up && failures <= SHORTAGE_PATIENCE => {
+                settings.freshness.end(reading);
+                sleep(BACKOFF[0]).await;
+                continue;
+            }
             // A session outlives a break in the network, and a limit is no reason to start afresh.
-            (Ok(_) | Err(Failure::Unreachable(_) | Failure::OverLimit(_)), _) | (_, None) => {}
+            (Ok(_) | Err(Failure::Unreachable(_) | Failure::OverLimit(_) | Failure::NoRoom), _) | (_, None) => {}
             (Err(failure), Some(board)) if failures % PATIENCE == 0 && !board.has_client_calls() => {
                 board.close(failure.clone())
             }

@@ -3,33 +3,24 @@
 //! Request ids and progress tokens are our own, so clients' ids cannot collide. A server's question
 //! reaches a client only if no other client can have caused it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
 use super::freshness::Freshness;
+use super::line::{Line, Remark, Said};
 use super::{Failure, Hub, Notice, Origin};
-use crate::limits::{Limits, MAX_BATCH, MAX_QUEUED_EVENTS};
+use crate::limits::{Limits, MAX_QUEUED_EVENTS};
 use crate::lock;
 use crate::wire::fault::{Fault, NOT_RELAYED, shorten};
 use crate::wire::framing::Frame;
-use crate::wire::json::{self, Object};
+use crate::wire::json::Object;
 use crate::wire::message::{self, Message, own_id};
 use crate::wire::protocol::{self, LISTS, SUBSCRIPTION_KEY};
-
-/// What a server says about a request before it answers.
-#[derive(Debug)]
-pub enum Remark {
-    Progress(Object),
-    Log(Object),
-    Question(Box<Question>),
-    /// A `subscriptions/listen` has begun.
-    Acknowledged(Object),
-}
 
 /// A legacy server's request to a client. Dropped unanswered, it is answered with an error.
 #[derive(Debug)]
@@ -58,20 +49,6 @@ impl Drop for Question {
     }
 }
 
-struct Pending {
-    /// Absent for the proxy's own requests.
-    client: Option<u64>,
-    remarks: mpsc::Sender<Remark>,
-    outcome: oneshot::Sender<Result<Bytes, Failure>>,
-}
-
-/// The receiving ends for one request.
-pub struct Line {
-    pub id: u64,
-    pub remarks: mpsc::Receiver<Remark>,
-    pub outcome: oneshot::Receiver<Result<Bytes, Failure>>,
-}
-
 pub struct Switchboard {
     pub server: Arc<str>,
     pub limits: Limits,
@@ -83,7 +60,7 @@ pub struct Switchboard {
     origin: Origin,
     /// Absent where this connection's lists are not the catalog.
     freshness: Option<Arc<Freshness>>,
-    pending: Mutex<HashMap<u64, Pending>>,
+    pending: Mutex<BTreeMap<u64, Arc<Line>>>,
     next_id: AtomicU64,
     closed: CancellationToken,
     cause: OnceLock<Failure>,
@@ -113,11 +90,10 @@ impl Switchboard {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn open_line(&self, client: Option<u64>) -> Line {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let ((remarks, remarks_out), (outcome, outcome_out)) = (mpsc::channel(MAX_QUEUED_EVENTS), oneshot::channel());
-        lock(&self.pending).insert(id, Pending { client, remarks, outcome });
-        Line { id, remarks: remarks_out, outcome: outcome_out }
+    pub fn open_line(&self, client: Option<u64>) -> Arc<Line> {
+        let line = Arc::new(Line::new(self.next_id.fetch_add(1, Ordering::Relaxed), client));
+        lock(&self.pending).insert(line.id, line.clone());
+        line
     }
 
     /// Forgets a request, and says whether it was still unanswered.
@@ -155,14 +131,15 @@ impl Switchboard {
     pub async fn receive_frame(&self, frame: Frame, via: Option<u64>) {
         match frame {
             Frame::Whole(bytes) => self.receive(bytes, via).await,
-            Frame::TooLarge(ends) => self.unreadable(&ends, via, Failure::too_large(self.limits.max_message_bytes)),
+            Frame::Cut(ends, excess) => {
+                self.unreadable(&ends, via, Failure::over(excess, self.limits.max_message_bytes))
+            }
         }
     }
 
     /// `via` is the request on whose own stream the bytes came.
     pub async fn receive(&self, bytes: Bytes, via: Option<u64>) {
-        let batch =
-            bytes.trim_ascii_start().starts_with(b"[").then(|| json::elements(&bytes, MAX_BATCH).ok()).flatten();
+        let batch = message::batch(&bytes).and_then(Result::ok);
         for bytes in batch.as_deref().unwrap_or(std::slice::from_ref(&bytes)) {
             match Message::parse(bytes, self.limits.max_nesting) {
                 Ok(Message::Response { id, outcome }) => {
@@ -188,7 +165,7 @@ impl Switchboard {
 
     fn settle(&self, id: Option<u64>, outcome: Result<Bytes, Failure>) {
         if let Some(pending) = id.and_then(|id| lock(&self.pending).remove(&id)) {
-            let _ = pending.outcome.send(outcome);
+            pending.say(Said::Outcome(outcome));
         }
     }
 
@@ -206,8 +183,8 @@ impl Switchboard {
     }
 
     fn remark(&self, id: Option<u64>, remark: Remark) {
-        if let Some(pending) = id.and_then(|id| lock(&self.pending).get(&id).map(|pending| pending.remarks.clone())) {
-            let _ = pending.try_send(remark);
+        if let Some(pending) = id.and_then(|id| lock(&self.pending).get(&id).cloned()) {
+            pending.say(Said::Remark(remark));
         }
     }
 

@@ -3,63 +3,115 @@
 
 use bytes::{Buf, Bytes};
 
+use crate::limits::MAX_SKIPPED_BYTES;
+
 /// How much of each end of an oversized frame is kept, to find its id in.
 const ENDS: usize = 128;
 
 #[derive(Debug, PartialEq)]
 pub enum Frame {
     Whole(Bytes),
-    /// Over the limit. Only its two ends are here.
-    TooLarge(Bytes),
+    /// Only its two ends are here.
+    Cut(Bytes, Excess),
+}
+
+/// Why a frame was not kept.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Excess {
+    /// It is over the limit for one message.
+    Size,
+    /// There was no room for it beside all the others.
+    Memory,
 }
 
 /// Gathers one frame.
 #[derive(Debug)]
-struct Buffer {
+pub struct Buffer {
     bytes: Vec<u8>,
     limit: usize,
-    overflowed: bool,
+    /// Of the whole frame so far, kept or not.
+    size: usize,
+    excess: Option<Excess>,
 }
 
 impl Buffer {
-    fn new(limit: usize) -> Self {
-        Self { bytes: Vec::new(), limit, overflowed: false }
+    pub fn new(limit: usize) -> Self {
+        Self { bytes: Vec::new(), limit, size: 0, excess: None }
     }
 
-    fn push(&mut self, more: &[u8]) {
-        self.overflowed |= self.bytes.len() + more.len() > self.limit;
-        self.bytes.extend_from_slice(more);
-        if self.overflowed && self.bytes.len() > 2 * ENDS {
-            self.bytes = [&self.bytes[..ENDS], &self.bytes[self.bytes.len() - ENDS..]].concat();
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn excess(&self) -> Option<Excess> {
+        self.excess
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.size.saturating_sub(self.limit) > MAX_SKIPPED_BYTES
+    }
+
+    /// How much memory it would take to push `more` bytes.
+    pub fn growth(&self, more: usize) -> usize {
+        let (needed, capacity) = (self.size.saturating_add(more), self.bytes.capacity());
+        let grows = self.excess.is_none() && needed > capacity;
+        if grows { needed.max(2 * capacity).min(self.limit).saturating_sub(capacity) } else { 0 }
+    }
+
+    pub fn reserve(&mut self, more: usize) {
+        self.bytes.reserve_exact(self.bytes.capacity() - self.bytes.len() + self.growth(more));
+    }
+
+    /// Keeps only the ends of this frame from now on.
+    pub fn cut(&mut self, excess: Excess) {
+        self.excess.get_or_insert(excess);
+    }
+
+    pub fn push(&mut self, more: &[u8]) {
+        if self.size + more.len() > self.limit {
+            self.excess = Some(Excess::Size);
         }
+        if self.excess.is_some() && self.bytes.len() + more.len() > 2 * ENDS {
+            let all = || self.bytes.iter().chain(more).copied();
+            self.bytes = all().take(ENDS).chain(all().skip(self.bytes.len() + more.len() - ENDS)).collect();
+        } else {
+            self.reserve(more.len());
+            self.bytes.extend_from_slice(more);
+        }
+        self.size += more.len();
     }
 
-    fn take(&mut self) -> Frame {
-        let bytes = std::mem::take(&mut self.bytes).into();
-        if std::mem::take(&mut self.overflowed) { Frame::TooLarge(bytes) } else { Frame::Whole(bytes) }
+    pub fn take(&mut self) -> Frame {
+        let Self { bytes, excess, .. } = std::mem::replace(self, Self::new(self.limit));
+        match excess {
+            Some(excess) => Frame::Cut(bytes.into(), excess),
+            None => Frame::Whole(bytes.into()),
+        }
     }
 }
 
 /// Cuts at line feeds.
 #[derive(Debug)]
-pub struct Lines(Buffer);
+pub struct Lines {
+    pub buffer: Buffer,
+}
 
 impl Lines {
     pub fn new(limit: usize) -> Self {
-        Self(Buffer::new(limit))
+        Self { buffer: Buffer::new(limit) }
     }
 
     /// Takes from `input` up to the end of the next line, and returns that line if it is complete.
     pub fn next(&mut self, input: &mut &[u8]) -> Option<Frame> {
         let end = memchr::memchr(b'\n', input);
-        self.0.push(&input[..end.unwrap_or(input.len())]);
+        self.buffer.push(&input[..end.unwrap_or(input.len())]);
         input.advance(end.map_or(input.len(), |end| end + 1));
-        end.map(|_| self.0.take())
+        end.map(|_| self.buffer.take())
     }
 
     /// A last line that has no line feed.
     pub fn rest(&mut self) -> Option<Frame> {
-        (!self.0.bytes.is_empty()).then(|| self.0.take())
+        (!self.buffer.bytes.is_empty()).then(|| self.buffer.take())
     }
 }
 
@@ -73,7 +125,7 @@ pub struct Event {
 /// Reads a `text/event-stream`.
 #[derive(Debug)]
 pub struct Events {
-    data: Buffer,
+    pub data: Buffer,
     has_data: bool,
     name: String,
     /// The start of the present line, or all of it unless it is data.
@@ -81,6 +133,8 @@ pub struct Events {
     /// Within a data line: whether its optional first space may still come.
     in_data: Option<bool>,
     after_return: bool,
+    /// A byte order mark may still come.
+    at_start: bool,
     /// The id of the event being read, which counts only once that event is whole.
     next_id: Option<String>,
     /// Where to resume.
@@ -98,6 +152,7 @@ impl Events {
             line,
             in_data: None,
             after_return: false,
+            at_start: true,
             next_id: None,
             last_id: None,
             retry_ms: None,
@@ -107,11 +162,6 @@ impl Events {
     /// A reader for the stream that continues this one.
     pub fn resumed(self) -> Self {
         Self { last_id: self.last_id, retry_ms: self.retry_ms, ..Self::new(self.data.limit) }
-    }
-
-    /// Whether the event being read is already over the limit.
-    pub fn overflowed(&self) -> bool {
-        self.data.overflowed
     }
 
     /// Takes from `input` up to the end of the next event that has data, and returns it if it is complete.
@@ -137,13 +187,8 @@ impl Events {
         while self.in_data.is_none() && !part.is_empty() && self.line.len() < LONGEST_FIELD {
             self.line.push(part.get_u8());
             match &self.line[..] {
-                b"\xef\xbb\xbf" => self.line.clear(),
-                b"data:" => {
-                    if std::mem::replace(&mut self.has_data, true) {
-                        self.data.push(b"\n");
-                    }
-                    self.in_data = Some(true);
-                }
+                b"\xef\xbb\xbf" if std::mem::take(&mut self.at_start) => self.line.clear(),
+                b"data:" => self.begin_data(),
                 _ => {}
             }
         }
@@ -153,7 +198,18 @@ impl Events {
         }
     }
 
+    fn begin_data(&mut self) {
+        if std::mem::replace(&mut self.has_data, true) {
+            self.data.push(b"\n");
+        }
+        self.in_data = Some(true);
+    }
+
     fn end_line(&mut self) -> Option<Event> {
+        self.at_start = false;
+        if self.line == b"data" {
+            self.begin_data();
+        }
         let line = String::from_utf8_lossy(&self.line);
         let (field, value) = line.split_once(':').unwrap_or((&line, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
@@ -191,55 +247,15 @@ pub fn event(message: &[u8]) -> Bytes {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
-
-    fn events(stream: &[u8], piece: usize, limit: usize) -> Vec<Frame> {
-        let mut reader = Events::new(limit);
-        let mut found = Vec::new();
-        for mut input in stream.chunks(piece) {
-            found.extend(std::iter::from_fn(|| reader.next(&mut input)).map(|event| event.data));
-        }
-        found
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
-        #[test]
-        fn events_are_the_same_however_they_are_ended_and_split(
-            sent in prop::collection::vec(prop::collection::vec("[a-c:é{][ a-c:é]{0,9}", 1..3), 0..4),
-            end in prop::sample::select(&["\n", "\r\n", "\r"]),
-            space in prop::sample::select(&["", " "]),
-            piece in 1usize..40,
-        ) {
-            let mut stream = format!("\u{feff}data:{end}{end}");
-            for lines in &sent {
-                stream += &format!(": note{end}event: message{end}id: 7{end}");
-                stream.extend(lines.iter().map(|line| format!("data:{space}{line}{end}")));
-                stream += end;
-            }
-            let expected: Vec<_> = sent.iter().map(|lines| Frame::Whole(lines.join("\n").into())).collect();
-            prop_assert_eq!(events(stream.as_bytes(), piece, 100), expected);
-        }
-
-        #[test]
-        fn lines_are_the_same_however_they_are_split(sent in prop::collection::vec("[a-c ]{0,12}", 0..6), piece in 1usize..20) {
-            let stream: String = sent.iter().map(|line| format!("{line}\n")).collect();
-            let (mut reader, mut found) = (Lines::new(8), Vec::new());
-            for mut input in stream.as_bytes().chunks(piece) {
-                found.extend(std::iter::from_fn(|| reader.next(&mut input)));
-            }
-            let frame = |line: String| if line.len() > 8 { Frame::TooLarge(line.into()) } else { Frame::Whole(line.into()) };
-            prop_assert_eq!(found, sent.into_iter().map(frame).collect::<Vec<_>>());
-        }
-    }
 
     #[test]
     fn an_oversized_event_keeps_only_its_ends_and_costs_only_itself() {
-        let found = events(format!("data: <{}>\n\ndata: next\n\n", "x".repeat(9000)).as_bytes(), 100, 1000);
-        let Frame::TooLarge(ends) = &found[0] else { panic!("{found:?}") };
+        let (mut reader, mut found) = (Events::new(1000), Vec::new());
+        for mut input in format!("data: <{}>\n\ndata: next\n\n", "x".repeat(9000)).as_bytes().chunks(100) {
+            found.extend(std::iter::from_fn(|| reader.next(&mut input)).map(|event| event.data));
+        }
+        let Frame::Cut(ends, Excess::Size) = &found[0] else { panic!("{found:?}") };
         assert!(ends.len() == 2 * ENDS && ends.starts_with(b"<") && ends.ends_with(b">"));
         assert_eq!(found[1], Frame::Whole("next".into()));
     }

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
-use super::fault::{Fault, INVALID_REQUEST, PARSE_ERROR};
+use super::fault::{Fault, INVALID_REQUEST, OVER_LIMIT, PARSE_ERROR};
 use super::json::{self, Object};
-use crate::limits::MAX_ID_BYTES;
+use crate::limits::{MAX_BATCH, MAX_ID_BYTES};
 
 #[derive(Debug)]
 pub enum Message {
@@ -22,13 +22,12 @@ pub struct Malformed {
 
 impl Message {
     pub fn parse(bytes: &Bytes, max_nesting: usize) -> Result<Self, Malformed> {
-        let mut envelope = Object::parse(bytes).map_err(|error| {
-            let code = if error.is_data() { INVALID_REQUEST } else { PARSE_ERROR };
-            let cause = error.to_string();
-            // The parser quotes a whole value that has the wrong type.
-            let cause = if cause.starts_with("invalid type") { "it is not an object" } else { &cause };
-            Malformed { id: None, fault: Fault::bad_request(code, format!("Not a JSON-RPC message: {cause}")) }
-        })?;
+        let not_one = |code, cause: &dyn std::fmt::Display| Malformed {
+            id: None,
+            fault: Fault::bad_request(code, format!("Not a JSON-RPC message: {cause}")),
+        };
+        json::validate(bytes).map_err(|cause| not_one(PARSE_ERROR, &cause))?;
+        let mut envelope = Object::parse(bytes).map_err(|flaw| not_one(INVALID_REQUEST, &flaw))?;
         let usable = |id: &&Bytes| id.len() <= MAX_ID_BYTES && matches!(id.first(), Some(b'"' | b'-' | b'0'..=b'9'));
         let id = envelope.get("id").filter(usable).cloned();
         let invalid =
@@ -66,6 +65,15 @@ impl Message {
     }
 }
 
+/// The messages of a batch, each still to be parsed. `None` for what is not an array.
+pub fn batch(bytes: &Bytes) -> Option<Result<Vec<Bytes>, Fault>> {
+    let not_one = |code, cause: &dyn std::fmt::Display| Fault::bad_request(code, format!("Not a batch: {cause}"));
+    bytes.trim_ascii_start().starts_with(b"[").then(|| {
+        json::validate(bytes).map_err(|cause| not_one(PARSE_ERROR, &cause))?;
+        json::elements(bytes, MAX_BATCH).map_err(|flaw| not_one(OVER_LIMIT, &flaw))
+    })
+}
+
 /// A request or, without an id, a notification.
 pub fn request(id: Option<u64>, method: &str, params: &Object) -> Bytes {
     let mut out = Vec::with_capacity(params.size() + method.len() + 72);
@@ -76,7 +84,7 @@ pub fn request(id: Option<u64>, method: &str, params: &Object) -> Bytes {
         out.push(b',');
     }
     out.extend_from_slice(br#""method":"#);
-    json::write(&mut out, &method);
+    json::write_text(&mut out, method.as_bytes());
     out.extend_from_slice(br#","params":"#);
     params.write(&mut out);
     out.push(b'}');

@@ -2,15 +2,16 @@
 //! body, and those that leave are made from it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde_json::Value;
 
 use super::fault::{Fault, HEADER_MISMATCH};
 use super::json::{self, Object};
+use crate::limits::MAX_MIRRORED;
 
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
@@ -66,32 +67,39 @@ fn check_with(
 #[derive(Debug)]
 pub struct Binding {
     header: HeaderName,
-    path: Vec<String>,
+    path: Vec<Arc<str>>,
 }
 
 impl Binding {
     /// The bindings in an input schema. A tool whose header names are unusable cannot be called.
-    pub fn of_schema(schema: &[u8]) -> Result<Vec<Self>, &'static str> {
+    pub fn of_schema(schema: &Bytes) -> Result<Vec<Self>, &'static str> {
+        let mut bindings = Vec::new();
+        Self::gather(schema, &mut Vec::new(), &mut bindings).map(|()| bindings)
+    }
+
+    fn gather(schema: &Bytes, path: &mut Vec<Arc<str>>, bindings: &mut Vec<Self>) -> Result<(), &'static str> {
         const UNUSABLE: &str = "an x-mcp-header is empty, repeated or not a header name";
-        if memchr::memmem::find(schema, ANNOTATION.as_bytes()).is_none() {
-            return Ok(vec![]);
+        const UNREADABLE: &str = "its inputSchema has a repeated key, too many properties, or too deep an x-mcp-header";
+        if !schema.starts_with(b"{") || memchr::memmem::find(schema, ANNOTATION.as_bytes()).is_none() {
+            return Ok(());
         }
-        let schema: Value = serde_json::from_slice(schema).map_err(|_| "its inputSchema cannot be read")?;
-        let (mut bindings, mut pending) = (Vec::<Self>::new(), vec![(vec![], &schema)]);
-        while let Some((path, schema)) = pending.pop() {
-            for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-                let path = [&path[..], std::slice::from_ref(key)].concat();
-                if let Some(name) = property.get(ANNOTATION) {
-                    let name = name.as_str().filter(|name| !name.is_empty());
-                    let header = name.and_then(|name| format!("mcp-param-{name}").parse().ok());
-                    let header =
-                        header.filter(|header| bindings.iter().all(|known| known.header != header)).ok_or(UNUSABLE)?;
-                    bindings.push(Self { header, path: path.clone() });
-                }
-                pending.push((path, property));
+        let schema = Object::parse(schema).ok().filter(|_| path.len() < MAX_MIRRORED).ok_or(UNREADABLE)?;
+        if let Some(name) = schema.get(ANNOTATION).filter(|_| !path.is_empty()) {
+            let name = json::as_text(name).filter(|name| !name.is_empty());
+            let header = name.and_then(|name| format!("mcp-param-{name}").parse().ok());
+            let header = header.filter(|header| bindings.iter().all(|known| known.header != header)).ok_or(UNUSABLE)?;
+            if bindings.len() == MAX_MIRRORED {
+                return Err("it has too many x-mcp-header arguments");
             }
+            bindings.push(Self { header, path: path.clone() });
         }
-        Ok(bindings)
+        let properties = schema.get("properties").filter(|all| all.starts_with(b"{")).map(Object::parse).transpose();
+        for (key, property) in properties.map_err(|_| UNREADABLE)?.unwrap_or_default().members() {
+            path.push(key.into());
+            Self::gather(property, path, bindings)?;
+            path.pop();
+        }
+        Ok(())
     }
 
     /// The argument as text, and whether it is a number.

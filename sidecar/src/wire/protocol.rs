@@ -1,6 +1,7 @@
 //! MCP's vocabulary: revisions, metadata keys, lists, log levels and client features.
 
 use bytes::Bytes;
+use http::HeaderName;
 use toolward_policy::bundle::Feature;
 use toolward_policy::catalog::Kind;
 
@@ -19,11 +20,15 @@ pub const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
 pub const SERVER_KEY: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 
-pub const VERSION_HEADER: &str = "mcp-protocol-version";
-pub const SESSION_HEADER: &str = "mcp-session-id";
+pub const VERSION_HEADER: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 /// From a sidecar to a guard: which pod calls, and which of its clients.
-pub const POD_HEADER: &str = "toolward-pod";
-pub const CLIENT_HEADER: &str = "toolward-client";
+pub const POD_HEADER: HeaderName = HeaderName::from_static("toolward-pod");
+pub const CLIENT_HEADER: HeaderName = HeaderName::from_static("toolward-client");
+/// W3C trace context, as keys of `_meta` and as headers. These are the only headers of a client that are passed on.
+pub const TRACE_KEYS: [&str; 2] = ["traceparent", "tracestate"];
+pub const TRACE_HEADERS: [HeaderName; 2] =
+    [HeaderName::from_static(TRACE_KEYS[0]), HeaderName::from_static(TRACE_KEYS[1])];
 /// Asks a guard for the names of the tools that it withholds, so that a sidecar can report calls to them.
 pub const WITHHELD: &str = "toolward/withheld";
 
@@ -33,10 +38,6 @@ pub const IMPLEMENTATION: &str = concat!(r#"{"name":"toolward","version":""#, en
 /// How one kind of item is listed.
 pub struct List {
     pub method: &'static str,
-    /// The result's member that holds the items.
-    pub member: &'static str,
-    /// The item's member that identifies it.
-    pub key: &'static str,
     /// The server capability that announces it.
     pub capability: &'static str,
     pub changed: &'static str,
@@ -48,8 +49,6 @@ pub struct List {
 pub const LISTS: [List; 4] = {
     const RESOURCES: List = List {
         method: "resources/list",
-        member: "resources",
-        key: "uri",
         capability: "resources",
         changed: "notifications/resources/list_changed",
         filter: "resourcesListChanged",
@@ -57,22 +56,18 @@ pub const LISTS: [List; 4] = {
     [
         List {
             method: "tools/list",
-            member: "tools",
-            key: "name",
             capability: "tools",
             changed: "notifications/tools/list_changed",
             filter: "toolsListChanged",
         },
         List {
             method: "prompts/list",
-            member: "prompts",
-            key: "name",
             capability: "prompts",
             changed: "notifications/prompts/list_changed",
             filter: "promptsListChanged",
         },
         RESOURCES,
-        List { method: "resources/templates/list", member: "resourceTemplates", key: "uriTemplate", ..RESOURCES },
+        List { method: "resources/templates/list", ..RESOURCES },
     ]
 };
 
@@ -112,6 +107,12 @@ const FEATURES: [(Feature, &str, &str, &str); 3] = [
     (Feature::Elicitation, "elicitation", "elicitation/create", r#"{"form":{},"url":{}}"#),
     (Feature::Roots, "roots", "roots/list", r#"{"listChanged":true}"#),
 ];
+
+/// Those of a client's capabilities that are ever relayed, copied so that they do not keep its whole request.
+pub fn relayed(client: &Object) -> Object {
+    let kept = FEATURES.iter().filter_map(|(_, name, ..)| Some((*name, Bytes::copy_from_slice(client.given(name)?))));
+    kept.fold(Object::default(), |all, (name, value)| all.with(name, value))
+}
 
 /// The capabilities declared to a server: those that it is permitted and, if given, that the client has.
 pub fn capabilities(permitted: &[Feature], client: Option<&Object>) -> Object {

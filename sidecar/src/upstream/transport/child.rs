@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpgid};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, Command};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use toolward_policy::bundle;
 use toolward_policy::credentials::Credential;
 
+use crate::memory::intake;
 use crate::upstream::Failure;
 use crate::upstream::switchboard::Switchboard;
-use crate::wire::framing::{Frame, Lines, one_line};
+use crate::wire::framing::{Frame, one_line};
 
 /// What a local server is given of this process's environment: enough to find programs and the network.
 const PASSED_ON: [&str; 18] = [
@@ -84,14 +85,16 @@ impl Program {
         let (sender, outgoing) = mpsc::channel(16);
         board.spawn(write(stdin, outgoing));
         let (server, reader) = (board.server.clone(), board.clone());
-        let noise = tokio::spawn(read(stderr, MAX_LOG_LINE, move |(Frame::Whole(line) | Frame::TooLarge(line))| {
-            tracing::info!(server = &*server, stderr = ?String::from_utf8_lossy(&line));
-            std::future::ready(())
-        }));
+        let noise =
+            tokio::spawn(intake::lines(stderr, MAX_LOG_LINE, move |(Frame::Whole(line) | Frame::Cut(line, _))| {
+                tracing::info!(server = &*server, stderr = ?String::from_utf8_lossy(&line));
+                std::future::ready(())
+            }));
         let board = board.clone();
         board.hub.tasks.clone().spawn(async move {
-            let mut output =
-                Box::pin(read(stdout, board.limits.max_message_bytes, |line| reader.receive_frame(line, None)));
+            let mut output = Box::pin(intake::lines(stdout, board.limits.max_message_bytes, |line| {
+                reader.receive_frame(line, None)
+            }));
             tokio::select! {
                 () = &mut output => {}
                 // What it wrote last is still in the pipe.
@@ -100,7 +103,9 @@ impl Program {
             }
             let exit = timeout(GRACE / 10, process.wait()).await.ok().and_then(Result::ok);
             board.close(Failure::Broken(
-                exit.map_or("its process closed its output".into(), |s| format!("its process ended ({s})")),
+                exit.map_or("its process closed its output, or wrote an endless line".into(), |s| {
+                    format!("its process ended ({s})")
+                }),
             ));
             for signal in [Signal::TERM, Signal::KILL] {
                 let _ = timeout(GRACE, process.wait()).await;
@@ -118,7 +123,9 @@ pub struct Child(mpsc::Sender<Bytes>);
 
 impl Child {
     pub async fn send(&self, message: Bytes) -> Result<(), Failure> {
-        self.0.send(one_line("", &message, "\n")).await.map_err(|_| Failure::Gone("its process has ended".into()))
+        let place = self.0.reserve().await.map_err(|_| Failure::Gone("its process has ended".into()))?;
+        place.send(one_line("", &message, "\n"));
+        Ok(())
     }
 }
 
@@ -127,25 +134,6 @@ async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Bytes>) {
         if stdin.write_all(&line).await.is_err() {
             return;
         }
-    }
-}
-
-/// Calls `each` with every line of a stream.
-pub async fn read<F: Future<Output = ()>>(
-    mut stream: impl AsyncRead + Unpin,
-    limit: usize,
-    mut each: impl FnMut(Frame) -> F,
-) {
-    let (mut lines, mut buffer) = (Lines::new(limit), Vec::with_capacity(limit.min(16 << 10)));
-    while stream.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
-        let mut input = &buffer[..];
-        while let Some(line) = lines.next(&mut input) {
-            each(line).await;
-        }
-        buffer.clear();
-    }
-    if let Some(line) = lines.rest() {
-        each(line).await;
     }
 }
 

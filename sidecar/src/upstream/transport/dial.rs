@@ -17,6 +17,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use crate::limits::MAX_HEAD_BYTES;
+use crate::memory::Bounded;
+
 pub type Sender = SendRequest<Full<Bytes>>;
 
 /// Read only when the first https server appears.
@@ -111,7 +114,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
 /// The connection's task ends when its sender and its last response are dropped.
 async fn speak(stream: impl Stream) -> Result<Sender, String> {
-    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(text)?;
+    let stream = TokioIo::new(Bounded::new(stream, false));
+    let (sender, connection) =
+        http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(stream).await.map_err(text)?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)
 }

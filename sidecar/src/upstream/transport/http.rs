@@ -35,8 +35,9 @@ impl Client {
             Ok((url, pool))
         };
         let mut headers = vec![(USER_AGENT, HeaderValue::from_static(concat!("toolward/", env!("CARGO_PKG_VERSION"))))];
+        let pod_header = POD_HEADER;
         let own = credential.headers.iter().map(|(name, value)| (name.as_str(), value.expose()));
-        for (name, value) in own.chain(http.guard.then_some((POD_HEADER, pod))) {
+        for (name, value) in own.chain(http.guard.then_some((pod_header.as_str(), pod))) {
             headers.push(
                 name.parse().ok().zip(sensitive(value)).ok_or_else(|| format!("its header {name:?} cannot be sent"))?,
             );

@@ -7,3 +7,6 @@ mod oauth;
 mod pool;
 pub mod sse;
 pub mod streamable;
+
+pub use dial::Dialer;
+pub use pool::Pool;

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::dial::{Dialer, Sender};
 use crate::lock;
+use crate::memory::intake::{self, Unread};
 use crate::upstream::Failure;
 
 /// A request that meets a closing connection cannot be sent again, so ours go first. Node and uvicorn
@@ -108,31 +109,26 @@ impl Response {
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
         let frame = self.body.frame().await.transpose().map_err(|error| broken(&error))?;
-        if (frame.is_none() || self.body.is_end_stream())
-            && let Some((sender, idle, keep)) = self.home.take()
-        {
-            lock(&idle).push((sender, Instant::now() + keep));
+        if frame.is_none() || self.body.is_end_stream() {
+            self.release();
         }
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     pub async fn bytes(mut self, limit: usize) -> Result<Bytes, Failure> {
-        let announced = usize::try_from(self.body.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > limit {
-            return Err(Failure::too_large(limit));
+        let whole = intake::body(&mut self.body, limit, false).await.map_err(|unread| match unread {
+            Unread::Over(excess) => Failure::over(excess, limit),
+            Unread::Broken(error) => broken(&error),
+            Unread::Slow => Failure::Broken("it answered too slowly".into()),
+        })?;
+        self.release();
+        Ok(whole)
+    }
+
+    fn release(&mut self) {
+        if let Some((sender, idle, keep)) = self.home.take() {
+            lock(&idle).push((sender, Instant::now() + keep));
         }
-        let mut whole = Vec::new();
-        while let Some(chunk) = self.chunk().await? {
-            if whole.len() + chunk.len() > limit {
-                return Err(Failure::too_large(limit));
-            }
-            if whole.is_empty() && self.home.is_none() {
-                return Ok(chunk);
-            }
-            whole.reserve(announced.saturating_sub(whole.len()));
-            whole.extend_from_slice(&chunk);
-        }
-        Ok(whole.into())
     }
 
     /// Reads what little is left in the background, so that the connection can be used again.

@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 
 use super::http::Client;
 use super::streamable::read_events;
+use crate::memory::intake;
 use crate::upstream::Failure;
 use crate::upstream::switchboard::Switchboard;
 use crate::wire::framing::{Events, Frame};
@@ -30,6 +31,7 @@ impl Sse {
         let mut endpoint = None;
         let endpoint = loop {
             let chunk = response.chunk().await?.ok_or(Failure::Broken("its event stream named no endpoint".into()))?;
+            intake::make_room(&mut events.data, chunk.len()).await;
             let mut input = &chunk[..];
             while let Some(event) = events.next(&mut input) {
                 if let ("endpoint", Frame::Whole(reference)) = (event.name.as_str(), &event.data) {

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::http::{Client, Response};
 use crate::limits::BACKOFF;
+use crate::memory::intake;
 use crate::upstream::Failure;
 use crate::upstream::switchboard::Switchboard;
 use crate::wire::fault::REFUSED;
@@ -19,8 +20,6 @@ use crate::wire::json::Object;
 use crate::wire::message::{self, Message};
 use crate::wire::protocol::{SESSION_HEADER, VERSION_HEADER};
 
-const SESSION: HeaderName = HeaderName::from_static(SESSION_HEADER);
-const VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub struct Streamable {
@@ -52,8 +51,8 @@ impl Streamable {
             if method == Method::POST {
                 headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             }
-            let version = self.version.get().map(|version| (VERSION, HeaderValue::from_static(version)));
-            let session = self.session.get().map(|session| (SESSION, session.clone()));
+            let version = self.version.get().map(|version| (VERSION_HEADER, HeaderValue::from_static(version)));
+            let session = self.session.get().map(|session| (SESSION_HEADER, session.clone()));
             for (name, value) in version.into_iter().chain(session).chain(extra.iter().cloned()) {
                 headers.insert(name, value);
             }
@@ -84,7 +83,7 @@ impl Streamable {
         if !response.status.is_success() {
             return Err(Box::pin(self.refusal(board, response)).await);
         }
-        if let Some(session) = response.headers.get(SESSION).filter(|_| self.version.get().is_none()) {
+        if let Some(session) = response.headers.get(SESSION_HEADER).filter(|_| self.version.get().is_none()) {
             self.session.get_or_init(|| session.clone());
         }
         let limit = board.limits.max_message_bytes;
@@ -104,7 +103,7 @@ impl Streamable {
                 return Ok(());
             }
             // A legacy server may end a stream early and keep the rest. Asking for that runs nothing twice.
-            let resumable = self.session.get().is_some() && !events.overflowed() && events.last_id.is_some();
+            let resumable = self.session.get().is_some() && events.data.excess().is_none() && events.last_id.is_some();
             let failure =
                 ended.err().unwrap_or_else(|| Failure::Broken("it ended the stream without an answer".into()));
             if !resumable {
@@ -198,16 +197,18 @@ pub async fn read_events(
 ) -> Result<(), Failure> {
     while let Some(chunk) = response.chunk().await? {
         let mut input = &chunk[..];
-        while let Some(event) = events.next(&mut input) {
-            if event.name.is_empty() {
+        while !input.is_empty() {
+            intake::make_room(&mut events.data, input.len()).await;
+            if let Some(event) = events.next(&mut input).filter(|event| event.name.is_empty()) {
                 board.receive_frame(event.data, id).await;
             }
             if id.is_some_and(|id| !board.awaits(id)) {
                 return Ok(());
             }
         }
-        if id.is_some() && events.overflowed() {
-            return Err(Failure::too_large(board.limits.max_message_bytes));
+        // A shared stream is read on past an oversized message, for the sake of the others.
+        if let Some(excess) = events.data.excess().filter(|_| id.is_some() || events.data.is_endless()) {
+            return Err(Failure::over(excess, board.limits.max_message_bytes));
         }
     }
     Ok(())

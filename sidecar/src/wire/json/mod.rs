@@ -1,26 +1,71 @@
 //! JSON objects read one level deep. Values are slices of the input, so numbers, key order and unknown
 //! fields pass through unchanged, and nothing large is copied until it is written.
 
+mod scan;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
 use bytes::Bytes;
-use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+pub use scan::nests_deeper;
+use serde::Serialize;
 
 use crate::limits::MAX_MEMBERS;
+
+/// Why valid JSON is not what was asked for.
+#[derive(Debug)]
+pub enum Flaw {
+    WrongType,
+    RepeatedKey,
+    /// Such as half of a surrogate pair.
+    UnreadableKey,
+    OverLimit(usize),
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::WrongType => f.write_str("it is not an object"),
+            Self::RepeatedKey => f.write_str("a key is repeated"),
+            Self::UnreadableKey => f.write_str("a key is not valid text"),
+            Self::OverLimit(limit) => write!(f, "it is over the limit of {limit} entries"),
+        }
+    }
+}
+
+/// All that a peer sends must pass here, once, before anything else in this module reads it.
+pub fn validate(json: &[u8]) -> Result<(), String> {
+    let text = std::str::from_utf8(json).map_err(|error| error.to_string())?;
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map(drop).map_err(|error| error.to_string())
+}
 
 /// An object whose keys are unique. Keys are decoded text, and values are valid JSON.
 #[derive(Clone, Debug, Default)]
 pub struct Object(Vec<(Bytes, Bytes)>);
 
 impl Object {
-    pub fn parse(json: &Bytes) -> serde_json::Result<Self> {
-        let mut parser = serde_json::Deserializer::from_slice(json);
-        let object = parser.deserialize_map(Members(json))?;
-        parser.end().map(|()| object)
+    pub fn parse(json: &Bytes) -> Result<Self, Flaw> {
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err(Flaw::WrongType);
+        }
+        let (mut members, mut parts) = (Vec::<(Bytes, Bytes)>::with_capacity(7), scan::parts(json));
+        while let Some((key, value)) = parts.next().zip(parts.next()) {
+            if members.len() == MAX_MEMBERS {
+                return Err(Flaw::OverLimit(MAX_MEMBERS));
+            }
+            let key = match &json[key.clone()] {
+                [b'"', plain @ .., b'"'] if is_plain(plain) => json.slice(key.start + 1..key.end - 1),
+                escaped => as_text(escaped).ok_or(Flaw::UnreadableKey)?.into_owned().into(),
+            };
+            members.push((key, json.slice(value)));
+        }
+        let repeated = if members.len() <= 8 {
+            (1..members.len()).any(|at| members[..at].iter().any(|(earlier, _)| *earlier == members[at].0))
+        } else {
+            members.iter().map(|(key, _)| key).collect::<HashSet<_>>().len() < members.len()
+        };
+        if repeated { Err(Flaw::RepeatedKey) } else { Ok(Self(members)) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -76,10 +121,11 @@ impl Object {
 
     /// One of `meant` for which the object has a key that a lenient parser could take for it.
     pub fn lookalike<'a>(&self, meant: &[&'a str]) -> Option<&'a str> {
-        let others = self.members().map(|(key, _)| key).filter(|key| !meant.contains(key));
-        others
-            .into_iter()
-            .find_map(|key| meant.iter().copied().find(|meant| toolward_policy::names::resemble(key, meant)))
+        let mut others = self.0.iter().filter(|(key, _)| !meant.iter().any(|meant| meant.as_bytes() == key));
+        others.find_map(|(key, _)| {
+            let key = std::str::from_utf8(key).unwrap_or_default();
+            meant.iter().copied().find(|meant| toolward_policy::names::resemble(key, meant))
+        })
     }
 
     /// About the length of its text.
@@ -89,11 +135,11 @@ impl Object {
 
     pub fn write(&self, out: &mut Vec<u8>) {
         out.push(b'{');
-        for (at, (key, value)) in self.members().enumerate() {
+        for (at, (key, value)) in self.0.iter().enumerate() {
             if at > 0 {
                 out.push(b',');
             }
-            write(out, &key);
+            write_text(out, key);
             out.push(b':');
             out.extend_from_slice(value);
         }
@@ -103,71 +149,27 @@ impl Object {
 
 impl From<Object> for Bytes {
     fn from(object: Object) -> Self {
+        if object.is_empty() {
+            return Self::from_static(b"{}");
+        }
         let mut out = Vec::with_capacity(object.size());
         object.write(&mut out);
         out.into()
     }
 }
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct Members<'a>(&'a Bytes);
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Object;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Object, A::Error> {
-        let mut members: Vec<(Bytes, Bytes)> = Vec::with_capacity(6);
-        while let Some((Text(key), value)) = map.next_entry::<Text, &RawValue>()? {
-            if members.len() == MAX_MEMBERS {
-                return Err(A::Error::custom(format_args!("an object has over {MAX_MEMBERS} members")));
-            }
-            let key = match key {
-                Cow::Borrowed(key) => self.0.slice_ref(key.as_bytes()),
-                Cow::Owned(key) => key.into(),
-            };
-            members.push((key, self.0.slice_ref(value.get().as_bytes())));
-        }
-        let repeated = if members.len() <= 8 {
-            (1..members.len()).any(|at| members[..at].iter().any(|(earlier, _)| *earlier == members[at].0))
-        } else {
-            members.iter().map(|(key, _)| key).collect::<HashSet<_>>().len() < members.len()
-        };
-        if repeated { Err(A::Error::custom("a key is repeated")) } else { Ok(Object(members)) }
-    }
-}
-
-struct Elements<'a>(&'a Bytes, usize);
-
-impl<'a> Visitor<'a> for Elements<'a> {
-    type Value = Vec<Bytes>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut seq: A) -> Result<Vec<Bytes>, A::Error> {
-        let mut elements = Vec::new();
-        while let Some(element) = seq.next_element::<&RawValue>()? {
-            if elements.len() == self.1 {
-                return Err(A::Error::custom(format_args!("a list is over the limit of {} entries", self.1)));
-            }
-            elements.push(self.0.slice_ref(element.get().as_bytes()));
-        }
-        Ok(elements)
-    }
-}
-
 /// The elements of an array of at most `max`.
-pub fn elements(json: &Bytes, max: usize) -> serde_json::Result<Vec<Bytes>> {
-    let mut parser = serde_json::Deserializer::from_slice(json);
-    let elements = parser.deserialize_seq(Elements(json, max))?;
-    parser.end().map(|()| elements)
+pub fn elements(json: &Bytes, max: usize) -> Result<Vec<Bytes>, Flaw> {
+    if !json.trim_ascii_start().starts_with(b"[") {
+        return Err(Flaw::WrongType);
+    }
+    let elements: Vec<_> = scan::parts(json).take(max + 1).map(|place| json.slice(place)).collect();
+    if elements.len() > max { Err(Flaw::OverLimit(max)) } else { Ok(elements) }
+}
+
+/// Whether text is the same inside a JSON string as outside. It looks at every byte, which lets it look at many at once.
+fn is_plain(text: &[u8]) -> bool {
+    text.iter().fold(true, |plain, byte| plain & !matches!(byte, b'"' | b'\\' | ..b' '))
 }
 
 pub fn array(elements: impl IntoIterator<Item = Bytes>) -> Bytes {
@@ -183,7 +185,20 @@ pub fn array(elements: impl IntoIterator<Item = Bytes>) -> Bytes {
 }
 
 pub fn as_text(json: &[u8]) -> Option<Cow<'_, str>> {
-    serde_json::from_slice::<Text>(json).ok().map(|text| text.0)
+    match json {
+        [b'"', plain @ .., b'"'] if is_plain(plain) => std::str::from_utf8(plain).ok().map(Cow::Borrowed),
+        _ => serde_json::from_slice(json).ok().map(Cow::Owned),
+    }
+}
+
+/// Writes UTF-8 as a JSON string.
+pub fn write_text(out: &mut Vec<u8>, text: &[u8]) {
+    if !is_plain(text) {
+        return write(out, &String::from_utf8_lossy(text));
+    }
+    out.push(b'"');
+    out.extend_from_slice(text);
+    out.push(b'"');
 }
 
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Bytes {
@@ -196,39 +211,11 @@ pub fn write(out: &mut Vec<u8>, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect("these values have text keys, and a Vec takes every write");
 }
 
-/// Whether arrays and objects nest deeper than `max`.
-pub fn nests_deeper(json: &[u8], max: usize) -> bool {
-    if memchr::memchr2_iter(b'{', b'[', json).nth(max).is_none() {
-        return false;
-    }
-    let (mut depth, mut at) = (0usize, 0);
-    while let Some(byte) = json.get(at) {
-        at += 1;
-        match byte {
-            b'{' | b'[' if depth == max => return true,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b'"' => loop {
-                let Some(found) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) else {
-                    return false;
-                };
-                at += found + 1;
-                if json[at - 1] == b'"' {
-                    break;
-                }
-                at += 1;
-            },
-            _ => {}
-        }
-    }
-    false
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn parse(json: &'static str) -> serde_json::Result<Object> {
+    fn parse(json: &'static str) -> Result<Object, Flaw> {
         Object::parse(&json.into())
     }
 

@@ -1,0 +1,33 @@
+//! Each check takes any bytes, and panics if a parser does, or if it disagrees with a slower and plainer one.
+
+mod bundle;
+mod envelope;
+mod framing;
+mod pattern;
+
+// The proxy keeps its parsers private, so they are compiled here too.
+#[allow(dead_code)]
+#[path = "../../../sidecar/src/limits.rs"]
+mod limits;
+#[allow(dead_code)]
+#[path = "../../../sidecar/src/wire"]
+mod wire {
+    pub mod fault;
+    pub mod framing;
+    pub mod json;
+    pub mod message;
+}
+
+pub struct Target {
+    /// Also the name of its folder of seeds.
+    pub name: &'static str,
+    pub check: fn(&[u8]),
+}
+
+pub const TARGETS: [Target; 5] = [
+    Target { name: "envelope", check: envelope::check },
+    Target { name: "events", check: framing::check_events },
+    Target { name: "lines", check: framing::check_lines },
+    Target { name: "pattern", check: pattern::check },
+    Target { name: "bundle", check: bundle::check },
+];
