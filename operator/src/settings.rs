@@ -43,7 +43,10 @@ pub struct Proxy {
     pub image: String,
     pub resources: Value,
     pub log_level: String,
-    pub limits: BTreeMap<Limit, u32>,
+    pub limits: BTreeMap<Limit, u64>,
+    /// The variables that turn tracing on.
+    #[serde(default)]
+    pub env: Vec<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -58,11 +61,20 @@ pub enum Limit {
     Calls,
     #[serde(rename = "maxCatalogItems")]
     CatalogItems,
+    #[serde(rename = "maxMemoryBytes")]
+    MemoryBytes,
 }
 
 impl Limit {
     pub fn flag(self) -> &'static str {
-        ["--max-message-bytes", "--max-nesting", "--max-sessions", "--max-calls", "--max-catalog-items"][self as usize]
+        match self {
+            Self::MessageBytes => "--max-message-bytes",
+            Self::Nesting => "--max-nesting",
+            Self::Sessions => "--max-sessions",
+            Self::Calls => "--max-calls",
+            Self::CatalogItems => "--max-catalog-items",
+            Self::MemoryBytes => "--max-memory-bytes",
+        }
     }
 }
 

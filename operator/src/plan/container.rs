@@ -41,13 +41,15 @@ pub fn probe(path: &str, port: u16, failures: u32) -> Value {
 
 /// A container that runs the proxy from the Toolward image, with its bundle mounted from `volume`.
 pub fn proxy(settings: &Settings, proxy: &Proxy, name: &str, role: &str, volume: &str, admin_port: u16) -> Value {
+    let own =
+        [field_variable("TOOLWARD_POD", "metadata.name"), field_variable("TOOLWARD_NAMESPACE", "metadata.namespace")];
     json!({
         "name": name,
         "image": proxy.image,
         "imagePullPolicy": settings.image_pull_policy,
         "command": [PROGRAM],
         "args": ([role.to_owned()].into_iter().chain(flags(proxy)).collect::<Vec<_>>()),
-        "env": [field_variable("TOOLWARD_POD", "metadata.name"), field_variable("TOOLWARD_NAMESPACE", "metadata.namespace")],
+        "env": (own.iter().chain(&proxy.env).collect::<Vec<_>>()),
         "ports": [{"name": "toolward-admin", "containerPort": admin_port, "protocol": "TCP"}],
         "resources": proxy.resources,
         "securityContext": restricted(),

@@ -97,6 +97,11 @@ fn pod(settings: &Settings, id: &Id, server: Option<&Container>, assigns_users: 
             append(&mut command, words.as_array().cloned().unwrap_or_default());
         }
         server["command"] = command;
+        // The two share one environment, and a mix of their settings would suit neither.
+        let traces = |variable: &Value| variable["name"].as_str().is_some_and(|name| name.starts_with("OTEL_"));
+        if server["env"].as_array().into_iter().flatten().any(traces) {
+            guard["env"].as_array_mut().into_iter().for_each(|all| all.retain(|variable| !traces(variable)));
+        }
         for list in ["env", "ports", "volumeMounts"] {
             append(&mut server[list], guard[list].take().as_array().cloned().unwrap_or_default());
         }
@@ -178,6 +183,20 @@ mod tests {
         assert_eq!(pod["containers"][0]["args"], json!(["-y", "x"]));
         assert_eq!(pod["initContainers"][0]["args"], json!(["--install", INSTALLED]));
         assert!(deployment.get("replicas").is_none(), "replicas are left to whoever scales it");
+    }
+
+    #[test]
+    fn a_stdio_server_with_tracing_of_its_own_gets_none_of_the_charts() {
+        let mut settings = Installation::example().settings;
+        settings.guard.env = vec![json!({"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://charts"})];
+        let environment = |name: &str| {
+            let spec = json!({"image": "node", "command": ["x"], "env": [{"name": name, "value": "own"}]});
+            let server = serde_json::from_value(spec).unwrap();
+            pod(&settings, &Id::new(Kind::Server, "team", "s"), Some(&server), false)["containers"][0]["env"]
+                .to_string()
+        };
+        assert!(environment("OTHER").contains("http://charts"));
+        assert!(!environment("OTEL_SERVICE_NAME").contains("http://charts"));
     }
 
     #[test]
