@@ -3,12 +3,15 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::rig::client::{Client, Door, Era};
+use crate::rig::http::Connection;
 use crate::rig::peers::{self, Peer};
 use crate::rig::process::{Process, free_address, keep_to_first_core, proxy_command};
 use crate::rig::proxy::{Mount, Program, Proxy, Resources, remote, stdio};
@@ -24,6 +27,9 @@ pub struct Options {
     /// Also measure this build of the crate mcp-proxy, in the cases that it has
     #[arg(long, value_name = "FILE")]
     mcp_proxy: Option<PathBuf>,
+    /// Also measure this other build of toolward-sidecar, to see what a change has done
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Only the cases whose titles hold this text
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
@@ -60,7 +66,8 @@ const START: &str = "Start to first answer";
 pub fn run(options: &Options) -> Result<()> {
     keep_to_first_core()?;
     println!("Times in µs, each with its ratio to nginx's in the same rounds. Resident memory in MiB.\n");
-    println!("| Case | Proxy | CPU per request | Median latency | Idle | Peak |\n| --- | --- | --- | --- | --- | --- |");
+    println!("| Case | Proxy | CPU per request | The same, on one connection | Median latency | Idle | Peak |");
+    println!("|{}", " --- |".repeat(7));
     for case in CASES.into_iter().filter(|(title, ..)| title.contains(&options.only)) {
         measure(options, case)?;
     }
@@ -72,7 +79,9 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn resources(server: SocketAddr, era: Era, setup: Setup) -> Result<Resources> {
     let mut spec = match setup {
-        Setup::Stdio => stdio(&[["taskset", "-c", "0"].map(Into::into).into(), server::Options::default().words()?].concat()),
+        Setup::Stdio => {
+            stdio(&[["taskset", "-c", "0"].map(Into::into).into(), server::Options::default().words()?].concat())
+        }
         _ => remote(&format!("http://{server}/mcp"), era),
     };
     spec["tools"] = json!({"prefix": ""});
@@ -89,23 +98,30 @@ fn resources(server: SocketAddr, era: Era, setup: Setup) -> Result<Resources> {
 fn measure(options: &Options, (title, era, ask, setup): (&str, Era, Ask, Setup)) -> Result<()> {
     let address = free_address()?;
     let _server = server::start(address, setup == Setup::Events, None)?;
-    let (resources, command) = (resources(address, era, setup)?, || proxy_command(&options.program.sidecar, true));
-    let guard = (setup == Setup::Guard).then(|| Proxy::start(&mut command(), &resources.guard_bundle("s"))).transpose()?;
-    let collector = (setup == Setup::Traced).then(start_collector).transpose()?;
-    let sidecar = Proxy::start(
-        command().envs(collector.map(|address| ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}")))),
-        &resources.sidecar_bundle(guard.as_ref().map(|guard| guard.address))?,
-    )?;
+    let (resources, collector) =
+        (resources(address, era, setup)?, (setup == Setup::Traced).then(start_collector).transpose()?);
+    // The sidecar, and then its guard if it has one.
+    let start = |program: &PathBuf| -> Result<Vec<Proxy>> {
+        let mut command = proxy_command(program, true);
+        command
+            .envs(collector.as_ref().map(|(address, _)| ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}"))));
+        let guard = (setup == Setup::Guard)
+            .then(|| Proxy::start(&mut proxy_command(program, true), &resources.guard_bundle("s")))
+            .transpose()?;
+        let bundle = resources.sidecar_bundle(guard.as_ref().map(|guard| guard.address))?;
+        Ok([Proxy::start(&mut command, &bundle)?].into_iter().chain(guard).collect())
+    };
+    let builds =
+        [&options.program.sidecar].into_iter().chain(&options.baseline).map(start).collect::<Result<Vec<_>>>()?;
     let nginx = peers::nginx(address)?;
     let peer = options.mcp_proxy.as_ref().filter(|_| (era, setup) == (Era::Legacy, Setup::Plain));
     let peer = peer.map(|program| peers::mcp_proxy(program, address)).transpose()?;
 
-    let ours = [&sidecar].into_iter().chain(&guard).map(|proxy| &proxy.process).collect();
-    let mut all: Vec<(&str, Door, Vec<&Process>)> = vec![
-        ("none", address.into(), vec![]),
-        ("nginx", nginx.door, vec![&nginx.process]),
-        ("Toolward", sidecar.address.into(), ours),
-    ];
+    let mut all: Vec<(&str, Door, Vec<&Process>)> =
+        vec![("none", address.into(), vec![]), ("nginx", nginx.door, vec![&nginx.process])];
+    for (name, proxies) in ["Toolward", "baseline"].into_iter().zip(&builds) {
+        all.push((name, proxies[0].address.into(), proxies.iter().map(|proxy| &proxy.process).collect()));
+    }
     all.extend(peer.iter().map(|Peer { door, process, .. }| ("mcp-proxy", *door, vec![process])));
     let memory = |name| {
         let size = |processes: &[&Process]| processes.iter().map(|process| process.mebibytes(name)).sum();
@@ -117,19 +133,30 @@ fn measure(options: &Options, (title, era, ask, setup): (&str, Era, Ask, Setup))
     }
     let idle = memory("VmRSS")?;
     let (connections, requests) = if let Ask::Large(_) = ask { (1, 8) } else { (CONNECTIONS, 3200) };
-    let (mut cpu, mut latency) = (Vec::new(), Vec::new());
+    let (mut cpu, mut cpu_alone, mut latency) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..options.rounds.get() {
         let round = |connections, requests| {
-            let one = |(_, door, processes): &(_, Door, Vec<_>)| time((*door, processes), (era, ask), connections, requests);
+            let one =
+                |(_, door, processes): &(_, Door, Vec<_>)| time((*door, processes), (era, ask), connections, requests);
             all.iter().map(one).collect::<Result<Vec<_>>>()
         };
         cpu.push(round(connections, requests)?.iter().map(|timing| timing.cpu).collect());
-        latency.push(round(1, requests / 2)?.iter().map(|timing| timing.latency).collect());
+        let alone = round(1, requests / 2)?;
+        latency.push(alone.iter().map(|timing| timing.latency).collect());
+        cpu_alone.push(alone.iter().map(|timing| timing.cpu).collect());
     }
     let peak = memory("VmHWM")?;
-    println!("| {title} | none | | {} | | |", cell(&latency, 0, 1));
+    ensure!(collector.is_none_or(|(_, exports)| exports.load(Ordering::Relaxed) > 0), "no span was exported");
+    println!("| {title} | none | | | {} | | |", cell(&latency, 0, 1));
     for (at, (name, ..)) in all.iter().enumerate().skip(1) {
-        println!("| | {name} | {} | {} | {:.1} | {:.1} |", cell(&cpu, at, 1), cell(&latency, at, 1), idle[at], peak[at]);
+        println!(
+            "| | {name} | {} | {} | {} | {:.1} | {:.1} |",
+            cell(&cpu, at, 1),
+            cell(&cpu_alone, at, 1),
+            cell(&latency, at, 1),
+            idle[at],
+            peak[at]
+        );
     }
     Ok(())
 }
@@ -159,7 +186,7 @@ fn measure_start(options: &Options) -> Result<()> {
         rounds.push(round);
     }
     for (at, name) in ["nginx", "Toolward", "mcp-proxy"].into_iter().enumerate().take(rounds[0].len()) {
-        println!("| {} | {name} | | {} | | |", if at == 0 { START } else { "" }, cell(&rounds, at, 0));
+        println!("| {} | {name} | | | {} | | |", if at == 0 { START } else { "" }, cell(&rounds, at, 0));
     }
     Ok(())
 }
@@ -169,14 +196,18 @@ fn cell(rounds: &[Vec<f64>], at: usize, nginx: usize) -> String {
     format!("{figure:.0} ({ratio:.2})")
 }
 
-/// Takes every export and discards it.
-fn start_collector() -> Result<SocketAddr> {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let address = listener.local_addr()?;
+/// Takes every export, counts it and discards it.
+fn start_collector() -> Result<(SocketAddr, Arc<AtomicUsize>)> {
+    let (listener, exports) = (std::net::TcpListener::bind("127.0.0.1:0")?, Arc::<AtomicUsize>::default());
+    let (address, counted) = (listener.local_addr()?, exports.clone());
     std::thread::spawn(move || {
-        for mut connection in listener.incoming().filter_map(|stream| crate::rig::http::Connection::new(stream.ok()?).ok()) {
-            while connection.discard().and_then(|()| connection.write("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")).is_ok() {}
+        for mut connection in listener.incoming().filter_map(|stream| Connection::new(stream.ok()?).ok()) {
+            while connection.discard().is_ok()
+                && connection.write("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").is_ok()
+            {
+                counted.fetch_add(1, Ordering::Relaxed);
+            }
         }
     });
-    Ok(address)
+    Ok((address, exports))
 }

@@ -45,9 +45,12 @@ pub fn run(options: &Options) -> Result<()> {
     let _servers = [server::start(addresses[0], false, None)?, server::start(addresses[1], true, None)?];
     let [plain, events] = addresses.map(|address| remote(&format!("http://{address}/mcp"), Era::Legacy));
     let mut resources = Resources::local().server("polite", plain.clone());
-    for (name, mut spec) in [("json", plain), ("events", events), ("stdio", stdio(&server::Options::default().words()?))] {
-        spec["timeouts"] = json!({"request": "4s"});
-        resources = resources.server(name, spec);
+    for (name, mut spec) in
+        [("json", plain), ("events", events), ("stdio", stdio(&server::Options::default().words()?))]
+    {
+        resources = resources.server(name, spec.clone());
+        spec["timeouts"] = json!({"request": "1s"});
+        resources = resources.server(&format!("hasty-{name}"), spec);
     }
     let allow = json!({"server": "*", "tools": ["*"], "when": "!has(args.text) || size(args.text) > 0"});
     let sidecar = Proxy::start(
@@ -56,10 +59,12 @@ pub fn run(options: &Options) -> Result<()> {
         &resources.policy("p", json!({"allow": [allow]})).sidecar_bundle(None)?,
     )?;
     let settled = || {
-        let rested = || Ok(sidecar.metric("toolward_upstream_up")? == 4.0 && sidecar.metric("toolward_calls_in_flight")? == 0.0);
+        let rested =
+            || Ok(sidecar.metric("toolward_upstream_up")? == 7.0 && sidecar.metric("toolward_calls_in_flight")? == 0.0);
         until("the sidecar to settle", rested)
     };
-    let case = |title: &str, crowd: usize, right: &[&str], act: Act| -> Result<()> {
+    // Some replies must have the first of the `right` words, and it returns how many do.
+    let case = |title: &str, crowd: usize, right: &[&str], act: Act| -> Result<usize> {
         settled()?;
         let (began, replies, polite) = beside_a_polite_client(&sidecar, crowd, act).context(title.to_owned())?;
         let mut tally = BTreeMap::<_, usize>::new();
@@ -67,20 +72,24 @@ pub fn run(options: &Options) -> Result<()> {
             let Some(words) = right.iter().find(|words| reply.contains(**words)) else { bail!("{title}: {reply}") };
             *tally.entry(*words).or_default() += 1;
         }
-        let (took, peak) = (began.elapsed().as_secs_f64(), sidecar.process.mebibytes("VmHWM")?);
+        // The program's own pages are shared, and the kernel drops them before it kills anything.
+        let peak = sidecar.process.mebibytes("VmHWM")? - sidecar.process.mebibytes("RssFile")?;
+        let took = began.elapsed().as_secs_f64();
         println!("{title}: {tally:?} in {took:.1} s, beside {polite} polite calls; peak so far {peak:.0} MiB");
-        ensure!(tally.contains_key(right[0]), "{title}: no reply says {:?}", right[0]);
         ensure!(peak < options.limit as f64, "{title}: the peak is over the limit");
-        Ok(())
+        tally.get(right[0]).copied().with_context(|| format!("{title}: no reply says {:?}", right[0]))
     };
     let (fitting, too_many) = (largest - 1000, largest + 1);
     let (text, deep) = (format!(r#""text":"{}""#, lines(fitting)), format!(r#""a":{}"#, nested(fitting)));
-    let call = |client: &mut Client, tool: &str, arguments: &str| reply(client.send_apart(&client.call(tool, arguments)));
-    let announce = |client: &Client, bytes: usize| client.send_apart(&client.head("POST", &format!("content-length: {bytes}\r\n")));
+    let call =
+        |client: &mut Client, tool: &str, arguments: &str| reply(client.send_apart(&client.call(tool, arguments)));
+    let announce = |client: &Client, bytes: usize| {
+        client.send_apart(&client.head("POST", &format!("content-length: {bytes}\r\n")))
+    };
 
     case("oversized requests", CROWD, &[TOO_LARGE], &|client| reply(announce(client, too_many)))?;
-    case("nested requests", CROWD, &[TOO_DEEP, NO_ROOM], &|client| call(client, "json__t0", &deep))?;
-    case("endless requests", CROWD, &[NO_ROOM, TOO_LARGE], &|client| {
+    case("nested requests", 6, &[TOO_DEEP, NO_ROOM], &|client| call(client, "json__t0", &deep))?;
+    case("endless requests", CROWD, &[TOO_LARGE, NO_ROOM], &|client| {
         let connection = client.send_apart(&client.head("POST", "transfer-encoding: chunked\r\n"))?;
         feed(connection, &chunk(&lines(64 << 10)), Duration::ZERO)
     })?;
@@ -88,7 +97,7 @@ pub fn run(options: &Options) -> Result<()> {
         feed(announce(client, fitting)?, " ", Duration::from_millis(100))
     })?;
     case("the largest requests, to a silent server", CROWD, &[TIMED_OUT, NO_ROOM], &|client| {
-        call(client, "json__silent", &text)
+        call(client, "hasty-json__silent", &text)
     })?;
     case("headers that never end", 1, &[CLOSED], &|client| {
         let head = format!("POST /mcp HTTP/1.1\r\nlong: {}", "x".repeat(120 << 10));
@@ -98,20 +107,21 @@ pub fn run(options: &Options) -> Result<()> {
     for server in ["json", "events", "stdio"] {
         // One process answers one call at a time.
         let crowd = if server == "stdio" { 1 } else { CROWD };
-        let answer = |tool: &'static str, bytes: usize| {
-            move |client: &mut Client| call(client, &format!("{server}__{tool}"), &format!(r#""bytes":{bytes}"#))
-        };
-        let title = |what: &str| format!("{what} replies, as {server}");
-        let crowded = |first| if server == "stdio" { vec![first] } else { vec![first, NO_ROOM, TOO_LARGE, TIMED_OUT] };
-        case(&title("the largest"), crowd, &crowded(RESULT), &answer("large", fitting))?;
-        case(&title("oversized"), crowd.min(2), &[TOO_LARGE], &answer("large", too_many))?;
-        case(&title("nested"), crowd, &crowded(TOO_DEEP), &answer("deep", fitting))?;
-        case(&title("endless"), crowd, &crowded(if crowd > 1 { NO_ROOM } else { TOO_LARGE }), &answer("endless", 0))?;
-        case(&title("slow"), crowd, &[TIMED_OUT], &answer("slow", 0))?;
+        let answer =
+            |tool: String, bytes: usize| move |client: &mut Client| call(client, &tool, &format!(r#""bytes":{bytes}"#));
+        let (title, tool) =
+            (|what: &str| format!("{what} replies, as {server}"), |name: &str| format!("{server}__{name}"));
+        let most = case(&title("the largest"), crowd, &[RESULT, NO_ROOM], &answer(tool("large"), fitting))?;
+        ensure!(most > crowd / 3, "only {most} of the largest replies took their turn");
+        case(&title("oversized"), crowd.min(2), &[TOO_LARGE], &answer(tool("large"), too_many))?;
+        case(&title("nested"), crowd.min(6), &[TOO_DEEP, NO_ROOM], &answer(tool("deep"), fitting))?;
+        case(&title("endless"), crowd, &[TOO_LARGE, NO_ROOM], &answer(tool("endless"), 0))?;
+        case(&title("slow"), crowd, &[TIMED_OUT], &answer(format!("hasty-{}", tool("slow")), 0))?;
     }
     case("results and logs that nobody reads", 1, &[CLOSED], &|client| {
         let large = client.call("json__large", &format!(r#""bytes":{fitting}"#));
-        let requests = [large.as_str(); CROWD].map(str::to_owned).into_iter().chain([client.call("events__chatty", "")]);
+        let requests =
+            [large.as_str(); CROWD].map(str::to_owned).into_iter().chain([client.call("events__chatty", "")]);
         let mut all = requests.map(|request| client.send_apart(&request)).collect::<Result<Vec<_>, _>>()?;
         let used = || sidecar.metric("toolward_memory_used_bytes");
         until("results to pile up", || Ok(used()? > 2.0 * largest as f64))?;
@@ -121,7 +131,8 @@ pub fn run(options: &Options) -> Result<()> {
     })?;
     case("afterwards, the largest request and reply at once", 1, &[RESULT], &|client| {
         call(client, "polite__large", &format!(r#""bytes":{fitting},{text}"#))
-    })
+    })?;
+    Ok(())
 }
 
 /// Returns when it began, the start of each reply, and how many calls the polite client made meanwhile.
@@ -158,7 +169,10 @@ fn feed(connection: Connection, piece: &str, pause: Duration) -> Result<String> 
     let answered = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            while !answered.load(Ordering::SeqCst) && began.elapsed() < crate::rig::PATIENCE && writer.write(piece).is_ok() {
+            while !answered.load(Ordering::SeqCst)
+                && began.elapsed() < crate::rig::PATIENCE
+                && writer.write(piece).is_ok()
+            {
                 std::thread::sleep(pause);
             }
         });

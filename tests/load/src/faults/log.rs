@@ -39,6 +39,11 @@ impl Log {
     }
 
     pub fn lines(&self) -> Result<Vec<Line>> {
-        self.block().iter().cloned().collect::<Result<_, _>>().map_err(anyhow::Error::msg).context("a broken audit line")
+        self.block()
+            .iter()
+            .cloned()
+            .collect::<Result<_, _>>()
+            .map_err(anyhow::Error::msg)
+            .context("a broken audit line")
     }
 }

@@ -99,6 +99,9 @@ pub fn run(options: &Options) -> Result<()> {
     returned?;
     let counted = world.sidecar.metric("toolward_tool_calls_total")? as usize;
     let dropped = world.sidecar.metric("toolward_audit_dropped_total")? as usize;
-    until("every call to have its audit line, or be counted as dropped", || Ok(world.log.count() + dropped == counted))?;
+    until(
+        "every call to have its audit line, or be counted as dropped",
+        || Ok(world.log.count() + dropped == counted),
+    )?;
     verdict::judge(&notes, &world.ledger()?, &world.log.lines()?, dropped)
 }

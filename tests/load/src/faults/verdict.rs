@@ -31,7 +31,11 @@ pub fn judge(notes: &[Note], ledger: &[u64], lines: &[Line], dropped: usize) -> 
     // A run in which some outcome never came about has not tested it.
     ensure!(outcomes.len() == 5, "an outcome is missing from {outcomes:?}");
     println!("{} calls: {outcomes:?}", notes.len());
-    println!("{} ran, each once; {} were forbidden, and none of those ran", ledger.len(), notes.iter().filter(|note| note.forbidden).count());
+    println!(
+        "{} ran, each once; {} were forbidden, and none of those ran",
+        ledger.len(),
+        notes.iter().filter(|note| note.forbidden).count()
+    );
     println!("{} audit lines, and {dropped} counted as dropped; {unaudited} calls lack theirs", lines.len());
     Ok(())
 }

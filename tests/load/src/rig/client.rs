@@ -39,8 +39,11 @@ pub struct Client {
 impl Client {
     pub fn connect(door: impl Into<Door>, era: Era) -> Result<Self> {
         let door = door.into();
-        let headers = "host: localhost\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream\r\n";
-        let mut client = Self { connection: Connection::open(door.address)?, headers: headers.into(), door, era };
+        let headers = format!(
+            "host: {}\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream\r\n",
+            door.address
+        );
+        let mut client = Self { connection: Connection::open(door.address)?, headers, door, era };
         if era == Era::Modern {
             client.headers += "mcp-protocol-version: 2026-07-28\r\n";
             return Ok(client);

@@ -12,7 +12,7 @@ use super::{Client, Era, Process, Value, command, eventually, http, program, unt
 pub struct Proxy {
     pub process: Process,
     pub base: String,
-    admin: String,
+    pub admin: String,
     pub folder: TempDir,
 }
 
@@ -50,9 +50,18 @@ impl Proxy {
 
     /// `flags` say whether it is a sidecar or a guard.
     pub fn mounted(delivery: &Delivery, flags: &[&str]) -> Self {
+        Self::mounted_with(delivery, flags, &[])
+    }
+
+    fn mounted_with(delivery: &Delivery, flags: &[&str], environment: &[(String, String)]) -> Self {
         let folder = TempDir::new().unwrap();
         let process = Process::start(
-            command(&[program("toolward-sidecar")]).arg("--bundle").arg(folder.path()).args(PORTS).args(flags),
+            command(&[program("toolward-sidecar")])
+                .envs(environment.iter().cloned())
+                .arg("--bundle")
+                .arg(folder.path())
+                .args(PORTS)
+                .args(flags),
         );
         let serving = process.logged("serving");
         let origin = |key: &str| format!("http://{}", serving.split(key).nth(1).unwrap().split(' ').next().unwrap());
@@ -110,7 +119,11 @@ impl Proxy {
 }
 
 /// Manifests in the namespace `default`, compiled as in a cluster.
-pub struct Cluster(Inputs);
+pub struct Cluster {
+    inputs: Inputs,
+    /// Of the proxies that it starts.
+    pub environment: Vec<(String, String)>,
+}
 
 impl Cluster {
     pub fn new(manifests: &[Value]) -> Self {
@@ -121,28 +134,30 @@ impl Cluster {
                 m["metadata"]["name"].as_str().unwrap(),
             )
         };
-        Self(Inputs {
+        let inputs = Inputs {
             resources: manifests.iter().map(|manifest| (id(manifest), manifest["spec"].clone())).collect(),
             namespaces: [("default".into(), Default::default())].into(),
             sources: Default::default(),
             operator_namespace: "toolward-system".into(),
             placement: Placement::Cluster { root: Key::new("test"), proxy_url: String::new() },
-        })
+        };
+        Self { inputs, environment: vec![] }
     }
 
     pub fn guard_bundle(&self, server: &str) -> Delivery {
-        toolward_compiler::compile(&self.0).guard(&Id::new(Kind::Server, "default", server))
+        toolward_compiler::compile(&self.inputs).guard(&Id::new(Kind::Server, "default", server))
     }
 
     /// Starts a server's guard, with the command line that its pod would have.
     pub fn guard(&self, server: &str) -> Proxy {
-        let command = &self.0.resources[&Id::new(Kind::Server, "default", server)]["container"]["command"];
+        let command = &self.inputs.resources[&Id::new(Kind::Server, "default", server)]["container"]["command"];
         let words = command.as_array().into_iter().flatten().map(|word| word.as_str().unwrap());
-        Proxy::mounted(&self.guard_bundle(server), &["--guard", "--"].into_iter().chain(words).collect::<Vec<_>>())
+        let flags: Vec<_> = ["--guard", "--"].into_iter().chain(words).collect();
+        Proxy::mounted_with(&self.guard_bundle(server), &flags, &self.environment)
     }
 
     pub fn sidecar_bundle(&self, agent: &str) -> Delivery {
-        toolward_compiler::compile(&self.0).sidecar(&Subject { namespace: "default".into(), agent: agent.into() })
+        toolward_compiler::compile(&self.inputs).sidecar(&Subject { namespace: "default".into(), agent: agent.into() })
     }
 
     /// An agent's Authorization header for its first server.
@@ -158,6 +173,6 @@ impl Cluster {
         http.url = guard.url("/mcp");
         let credential = delivery.credentials.servers.get_mut(&server.id).unwrap();
         *credential = credential.clone().bound_to(&server.connection.destination);
-        Proxy::mounted(&delivery, &["--agent", agent, "--namespace", "default"])
+        Proxy::mounted_with(&delivery, &["--agent", agent, "--namespace", "default"], &self.environment)
     }
 }

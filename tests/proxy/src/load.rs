@@ -1,0 +1,21 @@
+//! Short forms of the runs in `tests/load`. Each run makes its own checks, and fails with the first that does.
+
+use crate::harness::*;
+
+fn run(words: &[&str]) -> String {
+    let mut run = command(&[program("toolward-load")]);
+    let output = run.args(words).args(["--sidecar", &program("toolward-sidecar")]).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success(), "{report}{}", String::from_utf8_lossy(&output.stderr));
+    report
+}
+
+#[test]
+fn under_faults_no_denied_call_runs_none_runs_twice_and_nothing_leaks() {
+    assert!(run(&["faults", "--calls", "20000"]).contains("none of those ran"));
+}
+
+#[test]
+fn under_a_memory_limit_bad_messages_are_refused_while_other_calls_go_on() {
+    assert!(run(&["pressure", "--limit", "64"]).contains("afterwards"));
+}
