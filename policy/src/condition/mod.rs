@@ -38,14 +38,12 @@ pub(crate) struct Facts<'a> {
 impl Condition {
     /// The error says why, and holds no argument's value.
     pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, String> {
-        let Compiled { expression, uses, .. } = &*self.0;
-        let named = |name: &str| Value::from(HashMap::from([("name", name)]));
-        let variables = [
-            ("args", facts.arguments.read(uses)?),
-            ("tool", named(facts.tool)),
-            ("server", named(facts.server)),
-            ("agent", named(facts.agent)),
-        ];
+        let Compiled { expression, uses, source } = &*self.0;
+        // An expression cannot read a variable that its text does not mention.
+        let names = [("tool", facts.tool), ("server", facts.server), ("agent", facts.agent)];
+        let mentioned = names.into_iter().filter(|(variable, _)| source.contains(variable));
+        let mut variables = vec![("args", facts.arguments.read(uses)?)];
+        variables.extend(mentioned.map(|(variable, name)| (variable, HashMap::from([("name", name)]).into())));
         if cost::bound(expression, &variables) > cost::BUDGET {
             return Err("it could cost too much on arguments this large".into());
         }

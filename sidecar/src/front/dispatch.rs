@@ -18,7 +18,7 @@ use crate::upstream::{Origin, Question};
 use crate::wire::fault::{Fault, INVALID_REQUEST, OVER_LIMIT, REFUSED};
 use crate::wire::framing::Excess;
 use crate::wire::json::{self, Object};
-use crate::wire::message::{self, Malformed, Message};
+use crate::wire::message::{self, Malformed, Message, Text};
 use crate::wire::protocol::{BATCHING, VERSION_HEADER};
 
 /// The messages in one body or line.
@@ -164,10 +164,15 @@ async fn join_responses(mut parts: mpsc::Receiver<Outgoing>, outlet: Outlet, lim
             None => _ = outlet.pass(part).await,
         }
     }
-    if responses.iter().map(Bytes::len).sum::<usize>() > limit {
+    if responses.iter().map(Text::len).sum::<usize>() > limit {
         let message = format!("The batch ran, but its responses are over {limit} bytes together (--max-message-bytes)");
         outlet.respond(None, Err(Fault::new(OVER_LIMIT, message))).await;
     } else if !responses.is_empty() {
-        outlet.pass(Outgoing { message: json::array(responses), status: Some(StatusCode::OK) }).await;
+        outlet
+            .pass(Outgoing {
+                message: json::array(responses.into_iter().map(Text::joined)).into(),
+                status: Some(StatusCode::OK),
+            })
+            .await;
     }
 }

@@ -153,7 +153,7 @@ async fn post(
     front.accept(context, session, payload, outlet).await;
     let mut response = match messages.recv().await {
         Some(Outgoing { message, status: Some(status) }) => response::json(status, message),
-        Some(Outgoing { message, status: None }) => response::stream(framing::event(&message), messages),
+        Some(Outgoing { message, status: None }) => response::stream(framing::event(&message.0), messages),
         // A cancelled request gets no response, but its POST must still end.
         None if answered => response::stream(":\n\n".into(), messages),
         None => response::empty(StatusCode::ACCEPTED),

@@ -8,11 +8,11 @@ use crate::limits::{CLIENT_PATIENCE, SMALL_BYTES};
 use crate::memory;
 use crate::wire::fault::Fault;
 use crate::wire::json::Object;
-use crate::wire::message;
+use crate::wire::message::{self, Text};
 
 /// One message for a client.
 pub struct Outgoing {
-    pub message: Bytes,
+    pub message: Text,
     /// Present on a response: the status to send it with, if no stream has begun.
     pub status: Option<StatusCode>,
 }
@@ -47,7 +47,7 @@ impl Outlet {
 
     /// Sends a request or a notification.
     pub async fn send(&self, message: Bytes) -> bool {
-        self.streams && self.pass(Outgoing { message, status: None }).await
+        self.streams && self.pass(Outgoing { message: message.into(), status: None }).await
     }
 
     /// Each listener gets a copy of its own, so a large notification that finds no room is left out.

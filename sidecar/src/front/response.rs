@@ -5,7 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::buf::Chain;
+use bytes::{Buf, Bytes};
 use http::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full};
@@ -15,12 +16,18 @@ use tokio::time::{Instant, Sleep};
 
 use super::outlet::Outgoing;
 use crate::wire::fault::Fault;
-use crate::wire::{framing, message};
+use crate::wire::framing;
+use crate::wire::message::{self, Text};
 
 /// A comment this often keeps a quiet stream from being closed on its way, and finds a client that is gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub type Response = http::Response<Either<Full<Bytes>, Events>>;
+pub type Response = http::Response<Either<Full<Pieces>, Events>>;
+type Pieces = Chain<Chain<Bytes, Bytes>, Bytes>;
+
+fn pieces(Text([first, second, third]): Text) -> Pieces {
+    first.chain(second).chain(third)
+}
 
 pub fn empty(status: StatusCode) -> Response {
     let mut response = Response::new(Either::Left(Full::default()));
@@ -28,8 +35,8 @@ pub fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub fn json(status: StatusCode, message: Bytes) -> Response {
-    let mut response = empty(status).map(|_| Either::Left(Full::new(message)));
+pub fn json(status: StatusCode, message: Text) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(Full::new(pieces(message))));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     match status {
@@ -61,14 +68,14 @@ pub struct Events {
 }
 
 impl Body for Events {
-    type Data = Bytes;
+    type Data = Pieces;
     type Error = Infallible;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Pieces>, Infallible>>> {
         let bytes = match self.first.take() {
             Some(first) => Some(first),
             None => match self.messages.poll_recv(context) {
-                Poll::Ready(outgoing) => outgoing.map(|outgoing| framing::event(&outgoing.message)),
+                Poll::Ready(outgoing) => outgoing.map(|outgoing| framing::event(&outgoing.message.0)),
                 Poll::Pending => {
                     ready!(self.quiet.as_mut().poll(context));
                     self.quiet.as_mut().reset(Instant::now() + KEEP_ALIVE);
@@ -76,6 +83,6 @@ impl Body for Events {
                 }
             },
         };
-        Poll::Ready(bytes.map(|bytes| Ok(Frame::data(bytes))))
+        Poll::Ready(bytes.map(|bytes| Ok(Frame::data(pieces(bytes.into())))))
     }
 }

@@ -55,7 +55,7 @@ pub async fn serve(front: Arc<Front>) {
             }
             outgoing = messages.recv() => {
                 let Some(outgoing) = outgoing else { break };
-                if stdout.write_all(&one_line("", &outgoing.message, "\n")).await.and(stdout.flush().await).is_err() {
+                if stdout.write_all(&one_line("", &outgoing.message.0, "\n")).await.and(stdout.flush().await).is_err() {
                     break;
                 }
             }

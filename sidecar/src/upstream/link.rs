@@ -1,9 +1,10 @@
 //! A connection whose handshake is done. This is the upstream edge of the eras: a request goes in as one
 //! form, and leaves as this server's era wants it.
 
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use toolward_policy::bundle::{Era, Feature};
 
@@ -83,14 +84,14 @@ impl Speaker {
             headers.push((CLIENT_HEADER, caller.client.into()));
         }
         if self.era == Era::Modern {
-            meta.set(VERSION_KEY, json::encode(MODERN));
-            meta.set(CLIENT_KEY, IMPLEMENTATION);
-            meta.set(
-                CAPABILITIES_KEY,
-                protocol::capabilities(&self.features, caller.map(|caller| &caller.capabilities)),
-            );
-            if let Some(level) = caller.and_then(|caller| caller.log_level) {
-                meta.set(LOG_LEVEL_KEY, json::encode(level.name()));
+            let capabilities = protocol::capabilities(&self.features, caller.map(|caller| &caller.capabilities));
+            let level = caller.and_then(|caller| caller.log_level);
+            if meta.is_empty() && capabilities.is_empty() && level.is_none() {
+                static PLAIN: LazyLock<Bytes> =
+                    LazyLock::new(|| modern_meta(Object::default(), Object::default(), None).into());
+                params.set("_meta", PLAIN.clone());
+            } else {
+                meta = modern_meta(meta, capabilities, level);
             }
             if http.is_some() {
                 headers.push((mirror::METHOD, HeaderValue::from_static(method)));
@@ -114,6 +115,15 @@ impl Speaker {
     pub async fn request(&self, method: &'static str, params: Object, timeout: Duration) -> Result<Object, Failure> {
         self.send(Request::new(method, params), None, timeout).result().await
     }
+}
+
+/// Adds what every modern request carries.
+fn modern_meta(meta: Object, capabilities: Object, level: Option<Level>) -> Object {
+    let meta = meta
+        .with(VERSION_KEY, json::encode(MODERN))
+        .with(CLIENT_KEY, IMPLEMENTATION)
+        .with(CAPABILITIES_KEY, capabilities);
+    level.into_iter().fold(meta, |meta, level| meta.with(LOG_LEVEL_KEY, json::encode(level.name())))
 }
 
 /// Closes a channel when dropped: ends its session, or its process.

@@ -34,7 +34,7 @@ pub struct Question {
 impl Question {
     pub fn answer(&mut self, outcome: Result<&Object, &Fault>) {
         if let Some(replies) = self.replies.take() {
-            let _ = replies.try_send(message::response(Some(&self.id), outcome));
+            let _ = replies.try_send(message::response(Some(&self.id), outcome).joined());
         }
     }
 

@@ -233,16 +233,20 @@ impl Events {
 }
 
 /// A message on one line, between `before` and `after`. In valid JSON, a line end is only white space.
-pub fn one_line(before: &str, message: &[u8], after: &str) -> Bytes {
-    let mut out = [before.as_bytes(), message, after.as_bytes()].concat();
-    for at in memchr::memchr2_iter(b'\n', b'\r', message) {
-        out[before.len() + at] = b' ';
+pub fn one_line(before: &str, pieces: &[Bytes], after: &str) -> Bytes {
+    let mut out = Vec::with_capacity(before.len() + pieces.iter().map(Bytes::len).sum::<usize>() + after.len());
+    out.extend_from_slice(before.as_bytes());
+    for piece in pieces {
+        let start = out.len();
+        out.extend_from_slice(piece);
+        memchr::memchr2_iter(b'\n', b'\r', piece).for_each(|at| out[start + at] = b' ');
     }
+    out.extend_from_slice(after.as_bytes());
     out.into()
 }
 
-pub fn event(message: &[u8]) -> Bytes {
-    one_line("event: message\ndata: ", message, "\n\n")
+pub fn event(pieces: &[Bytes]) -> Bytes {
+    one_line("event: message\ndata: ", pieces, "\n\n")
 }
 
 #[cfg(test)]

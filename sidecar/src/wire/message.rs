@@ -95,17 +95,46 @@ pub fn notification(method: &str, params: &Object) -> Bytes {
     request(None, method, params)
 }
 
-pub fn response(id: Option<&[u8]>, outcome: Result<&Object, &Fault>) -> Bytes {
+/// A message's text, in pieces so that a large value in the middle need not be copied.
+#[derive(Debug, Default)]
+pub struct Text(pub [Bytes; 3]);
+
+impl Text {
+    pub fn len(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+
+    pub fn joined(self) -> Bytes {
+        let [whole, large, _] = &self.0;
+        if large.is_empty() { whole.clone() } else { self.0.concat().into() }
+    }
+}
+
+impl From<Bytes> for Text {
+    fn from(whole: Bytes) -> Self {
+        Self([whole, Bytes::new(), Bytes::new()])
+    }
+}
+
+pub fn response(id: Option<&[u8]>, outcome: Result<&Object, &Fault>) -> Text {
+    const WORTH_A_PIECE: usize = 4096;
     let error = outcome.err().map(Fault::to_object).unwrap_or_default();
     let (key, body): (&[u8], _) = outcome.map_or((br#","error":"#, &error), |result| (br#","result":"#, result));
     let id = id.unwrap_or(b"null");
-    let mut out = Vec::with_capacity(body.size() + id.len() + 40);
+    let (mut out, mut large) = (Vec::with_capacity(body.size().min(WORTH_A_PIECE) + id.len() + 40), None);
     for part in [br#"{"jsonrpc":"2.0","id":"#, id, key] {
         out.extend_from_slice(part);
     }
-    body.write(&mut out);
+    body.write_with(&mut out, |out, value| match large {
+        None if value.len() > WORTH_A_PIECE => large = Some((out.len(), value.clone())),
+        _ => out.extend_from_slice(value),
+    });
     out.push(b'}');
-    out.into()
+    let mut out = Bytes::from(out);
+    match large {
+        Some((at, large)) => Text([out.split_to(at), large, out]),
+        None => out.into(),
+    }
 }
 
 /// One of our own request ids, as a peer echoed it.

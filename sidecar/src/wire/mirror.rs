@@ -48,10 +48,11 @@ fn check_with(
     same: impl Fn(&str, &str) -> bool,
 ) -> Result<(), Fault> {
     let agrees = |value: &HeaderValue, expected: &str| {
-        value.to_str().is_ok_and(|found| match sentinel(found.trim()) {
-            Some(encoded) => BASE64_STANDARD.decode(encoded).is_ok_and(|found| found == expected.as_bytes()),
-            None => same(found.trim(), expected),
-        })
+        (value == expected && expected.is_ascii() && sentinel(expected).is_none())
+            || value.to_str().is_ok_and(|found| match sentinel(found.trim()) {
+                Some(encoded) => BASE64_STANDARD.decode(encoded).is_ok_and(|found| found == expected.as_bytes()),
+                None => same(found.trim(), expected),
+            })
     };
     let mut values = headers.get_all(name).iter();
     let problem = match (values.next(), values.next(), expected) {

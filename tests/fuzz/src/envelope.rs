@@ -62,7 +62,9 @@ pub fn check(input: &[u8]) {
     let message = match Message::parse(&bytes, MAX_NESTING) {
         Ok(message) => message,
         Err(malformed) => {
-            return assert!(members(&message::response(malformed.id.as_deref(), Err(&malformed.fault))).is_some());
+            return assert!(
+                members(&message::response(malformed.id.as_deref(), Err(&malformed.fault)).joined()).is_some()
+            );
         }
     };
     // What was decided on is what any other reader would find, both in the input and in what is sent on.
@@ -77,7 +79,16 @@ pub fn check(input: &[u8]) {
                 assert_eq!(given.unwrap_or_default(), ours(params));
             }
         }
-        Message::Response { outcome: Ok(result), .. } => assert_eq!(result, envelope["result"]),
+        Message::Response { outcome: Ok(result), id } => {
+            assert_eq!(result, envelope["result"]);
+            if let Ok(fields) = Object::parse(result) {
+                let sent = message::response(id.as_deref(), Ok(&fields)).joined();
+                assert_eq!(
+                    members(members(&sent).expect("what is sent is JSON")["result"].as_bytes()),
+                    members(result)
+                );
+            }
+        }
         Message::Response { outcome: Err(_), .. } => assert!(envelope.contains_key("error")),
     }
 }

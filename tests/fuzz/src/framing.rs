@@ -1,6 +1,8 @@
 //! Lines and server-sent events, read in pieces, against readers that see the whole stream at once. The
 //! input's first byte is the size of the pieces.
 
+use bytes::Bytes;
+
 use crate::wire::framing::{Events, Excess, Frame, Lines, event, one_line};
 
 const LIMIT: usize = 300;
@@ -24,6 +26,10 @@ fn flattened(message: &[u8]) -> Vec<u8> {
     message.iter().map(|byte| if b"\r\n".contains(byte) { b' ' } else { *byte }).collect()
 }
 
+fn halves(message: &[u8]) -> [Bytes; 2] {
+    <[_; 2]>::from(message.split_at(message.len() / 2)).map(Bytes::copy_from_slice)
+}
+
 pub fn check_lines(input: &[u8]) {
     let Some((piece, stream)) = input.split_first() else { return };
     let read = |stream: &[u8]| {
@@ -35,7 +41,11 @@ pub fn check_lines(input: &[u8]) {
     };
     let lines = stream.split_inclusive(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
     assert_eq!(read(stream), lines.map(within_limit).collect::<Vec<_>>());
-    assert_eq!(read(&one_line("", stream, "\n")), [within_limit(&flattened(stream))], "one message is one line");
+    assert_eq!(
+        read(&one_line("", &halves(stream), "\n")),
+        [within_limit(&flattened(stream))],
+        "one message is one line"
+    );
 }
 
 /// The HTML standard's steps. Each event is whether it is a plain message, and its data.
@@ -74,6 +84,10 @@ pub fn check_events(input: &[u8]) {
     };
     assert_eq!(read(stream), events_by_the_standard(stream));
     if !stream.is_empty() {
-        assert_eq!(read(&event(stream)), [(true, within_limit(&flattened(stream)))], "one message is one event");
+        assert_eq!(
+            read(&event(&halves(stream))),
+            [(true, within_limit(&flattened(stream)))],
+            "one message is one event"
+        );
     }
 }

@@ -18,8 +18,6 @@ use crate::rig::proxy::{Mount, Program, Proxy, Resources, remote, stdio};
 use crate::rig::server;
 use crate::rig::timing::{Ask, compare, time};
 
-const CONNECTIONS: usize = 16;
-
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
@@ -35,6 +33,9 @@ pub struct Options {
     only: String,
     #[arg(long, default_value = "15")]
     rounds: std::num::NonZeroUsize,
+    /// For the first figure of CPU time
+    #[arg(long, default_value = "16")]
+    connections: std::num::NonZeroUsize,
 }
 
 /// How the sidecar is set up. nginx always goes straight to the HTTP server.
@@ -132,7 +133,7 @@ fn measure(options: &Options, (title, era, ask, setup): (&str, Era, Ask, Setup))
         CALL.repeat(&mut Client::connect(*door, era)?, 1)?;
     }
     let idle = memory("VmRSS")?;
-    let (connections, requests) = if let Ask::Large(_) = ask { (1, 8) } else { (CONNECTIONS, 3200) };
+    let (connections, requests) = if let Ask::Large(_) = ask { (1, 8) } else { (options.connections.get(), 3200) };
     let (mut cpu, mut cpu_alone, mut latency) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..options.rounds.get() {
         let round = |connections, requests| {

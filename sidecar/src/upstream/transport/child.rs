@@ -124,7 +124,7 @@ pub struct Child(mpsc::Sender<Bytes>);
 impl Child {
     pub async fn send(&self, message: Bytes) -> Result<(), Failure> {
         let place = self.0.reserve().await.map_err(|_| Failure::Gone("its process has ended".into()))?;
-        place.send(one_line("", &message, "\n"));
+        place.send(one_line("", &[message], "\n"));
         Ok(())
     }
 }

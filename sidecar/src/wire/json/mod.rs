@@ -134,6 +134,10 @@ impl Object {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
+        self.write_with(out, |out, value| out.extend_from_slice(value));
+    }
+
+    pub fn write_with(&self, out: &mut Vec<u8>, mut write_value: impl FnMut(&mut Vec<u8>, &Bytes)) {
         out.push(b'{');
         for (at, (key, value)) in self.0.iter().enumerate() {
             if at > 0 {
@@ -141,7 +145,7 @@ impl Object {
             }
             write_text(out, key);
             out.push(b':');
-            out.extend_from_slice(value);
+            write_value(out, value);
         }
         out.push(b'}');
     }
