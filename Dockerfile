@@ -6,13 +6,11 @@
 FROM rust:1.95 AS build
 WORKDIR /src
 COPY . .
-# An explicit --target keeps crt-static away from procedural macros, which cannot be static.
+
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
-    target="$(rustc --print host-tuple)" \
-    && RUSTFLAGS="-C target-feature=+crt-static" \
-       cargo build --release --locked -p toolward-sidecar -p toolward-operator --target "$target" \
-    && bash packaging/image-root "target/$target/release" /image
+    bash packaging/build-static /programs toolward-sidecar toolward-operator \
+    && bash packaging/image-root /programs /image
 
 FROM scratch
 COPY --from=build /image/ /

@@ -2,8 +2,10 @@
 export PATH := $(CURDIR)/target/test-tools/bin:$(PATH)
 HOST := $(shell rustc -vV | sed -n 's/^host: //p')
 SCRIPTS = $(shell git grep -lE '^\#!/usr/bin/env bash')
+LOAD := target/debug/toolward-load
+SIDECAR := --sidecar target/static/toolward-sidecar
 
-.PHONY: test test-local test-cluster bench bench-operator bench-search lint image dist crds tools
+.PHONY: test test-local test-cluster bench stress load-programs fuzz bench-operator bench-search lint image dist crds tools
 
 ## Every test. ONLY=name narrows the cluster suite.
 test: test-local test-cluster
@@ -18,10 +20,26 @@ test-cluster: tools image
 	cargo test --locked --test cluster --no-run
 	tests/cluster/with-cluster cargo test --locked --test cluster -- $(ONLY)
 
-## The sidecar's cost beside nginx's, on loopback. Needs Linux with two cores, and nginx on the PATH.
-bench: image
-	cargo test --locked --config profile.test.package.toolward-proxy-tests.opt-level=3 --bench relay \
-		-- $(CURDIR)/target/$(HOST)/release/toolward-sidecar
+## The sidecar's cost beside nginx's, and how it grows. PEER=mcp-proxy also installs and measures that crate.
+bench: tools load-programs $(PEER:%=target/bench-tools/bin/%)
+	$(LOAD) cost $(SIDECAR) $(PEER:%=--% target/bench-tools/bin/%)
+	$(LOAD) growth $(SIDECAR)
+
+## A million calls under faults, and bad messages under the default memory limit. `make test` has short forms.
+stress: load-programs
+	$(LOAD) faults $(SIDECAR)
+	$(LOAD) pressure $(SIDECAR)
+
+load-programs:
+	packaging/build-static target/static toolward-sidecar
+	cargo build --locked -p toolward-load
+
+target/bench-tools/bin/mcp-proxy:
+	cargo install --locked --root target/bench-tools mcp-proxy@0.6.0
+
+## Fuzzes each parser for TIME seconds. ONLY=name chooses one.
+fuzz:
+	tests/fuzz/run $(or $(TIME),300) $(ONLY)
 
 ## Revocation time and the operator's cost at scale, on the test cluster.
 bench-operator: tools image
@@ -36,7 +54,7 @@ bench-search: tools
 
 lint: tools
 	cargo fmt --all --check
-	cargo clippy --locked --all-targets --test cluster -- --deny warnings
+	cargo clippy --locked --all-targets --test cluster --features toolward-fuzz/targets -- --deny warnings
 	shellcheck $(SCRIPTS)
 	helm lint --strict charts/toolward
 	ruff check . && ruff format --check .
@@ -44,9 +62,8 @@ lint: tools
 
 ## target/toolward-image.tar, tagged toolward:dev. Needs Linux, and no Docker.
 image:
-	RUSTFLAGS='-C target-feature=+crt-static' \
-		cargo build --locked --release --target $(HOST) -p toolward-sidecar -p toolward-operator
-	packaging/image target/$(HOST)/release
+	packaging/build-static target/static toolward-sidecar toolward-operator
+	packaging/image target/static
 
 ## target/dist: an archive of the command line for this machine, and the packaged chart.
 dist: tools
