@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value};
 
 /// Parsed values take many times the space of their text.
-const MAX_VALUES: usize = 100_000;
+pub(crate) const MAX_VALUES: usize = 100_000;
 
 /// Errors give the place and never a value, so they are safe to log.
 pub(crate) fn parse(json: &[u8]) -> Result<Value, serde_json::Error> {

@@ -90,17 +90,17 @@ pub(crate) const MAX_SKIPPED_BYTES: usize = 128 << 20;
 pub(crate) const ROOM_PATIENCE: Duration = Duration::from_secs(5);
 /// For a client to answer a server's question.
 pub(crate) const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
-/// For a client to send a body, or to take what waits for it: ten seconds, and one for each MiB that it has `moved`.
-pub(crate) fn client_time(moved: usize) -> Duration {
-    Duration::from_secs(10 + (moved >> 20) as u64)
-}
+/// For a client to send a body, or to take what waits for it: this long, and a second more for each so many bytes.
+pub(crate) const EASY_PACE: (Duration, usize) = (Duration::from_secs(30), 64 << 10);
+/// The same, if memory has been short within this long.
+pub(crate) const STRICT_PACE: (Duration, usize) = (Duration::from_secs(10), 1 << 20);
 /// For a client with a full queue of messages to take one.
 pub(crate) const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 /// For a client to send a request's headers. An idle connection is closed after this too.
 pub(crate) const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 /// For a stdio server to answer its first message. It may be downloading packages.
 pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(300);
-/// A session unused for this long gives way to a new one when there is no room.
+/// A session unused for this long gives way when there is no seat for a new one, or memory is short.
 pub(crate) const SESSION_ABANDONED: Duration = Duration::from_secs(60);
 /// Catalogs are read again this often, even if no change was announced.
 pub(crate) const REFRESH_INTERVAL: Duration = Duration::from_secs(30);

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::{Request, Response};
@@ -41,12 +42,15 @@ pub async fn serve<A, F, B>(
         };
 
         let (answer, closing) = (answer.clone(), closing.child_token());
+        let admitted = Arc::new(AtomicBool::new(false));
+        let stream = TokioIo::new(Bounded::to_client(stream, admitted.clone()));
         let service = hyper::service::service_fn(move |request| {
+            admitted.store(true, Ordering::Relaxed);
             futures_util::FutureExt::map(answer(request), Ok::<_, Infallible>)
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
-        let connection = builder.serve_connection(TokioIo::new(Bounded::new(stream, true)), service);
+        let connection = builder.serve_connection(stream, service);
         tasks.spawn(async move {
             let mut connection = std::pin::pin!(connection);
             if closing.run_until_cancelled(&mut connection).await.is_none() {

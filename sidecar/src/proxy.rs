@@ -112,7 +112,7 @@ impl Proxy {
         let answer = move |request| std::future::ready(admin.answer(&request));
         tokio::spawn(listen::serve(
             listener,
-            (ADMIN_CONNECTIONS, Share::Probe),
+            (ADMIN_CONNECTIONS, Share::Last),
             self.closing.clone(),
             self.front.relay.hub.tasks.clone(),
             answer,
@@ -163,6 +163,9 @@ async fn sweep(front: Arc<Front>) {
             front.sessions.end_where(|session| session.idle().is_some_and(|idle| idle > limit));
         }
         snapshot.upstreams.iter().for_each(|upstream| upstream.sweep(per_pod));
+        if !memory::fits(Share::Large, 0) {
+            front.sessions.end_where(|session| session.idle().is_some_and(|idle| idle > SESSION_ABANDONED));
+        }
         if std::mem::replace(&mut refusals, memory::refusals()) < refusals {
             front.relay.forget_views();
         }

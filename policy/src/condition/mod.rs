@@ -36,6 +36,9 @@ pub(crate) struct Facts<'a> {
 }
 
 impl Condition {
+    /// It fails on arguments that hold more values than this.
+    pub const MAX_VALUES: usize = crate::strict::MAX_VALUES;
+
     /// The error says why, and holds no argument's value.
     pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, String> {
         let Compiled { expression, uses, source } = &*self.0;

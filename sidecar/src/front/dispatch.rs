@@ -12,7 +12,7 @@ use super::outlet::{Outgoing, Outlet};
 use super::params::Params;
 use super::session::Session;
 use super::{Front, legacy, modern};
-use crate::memory::Full;
+use crate::memory::{self, Full};
 use crate::relay::Context;
 use crate::upstream::{Origin, Question};
 use crate::wire::fault::{Fault, INVALID_REQUEST, OVER_LIMIT, REFUSED};
@@ -164,15 +164,13 @@ async fn join_responses(mut parts: mpsc::Receiver<Outgoing>, outlet: Outlet, lim
             None => _ = outlet.pass(part).await,
         }
     }
-    if responses.iter().map(Text::len).sum::<usize>() > limit {
-        let message = format!("The batch ran, but its responses are over {limit} bytes together (--max-message-bytes)");
+    let size = responses.iter().map(Text::len).sum();
+    if size > limit || memory::room(size).await.is_err() {
+        let why = if size > limit { format!("over {limit} bytes (--max-message-bytes)") } else { Full.to_string() };
+        let message = format!("The batch ran, but its responses together are lost: {why}; send each message alone");
         outlet.respond(None, Err(Fault::new(OVER_LIMIT, message))).await;
     } else if !responses.is_empty() {
-        outlet
-            .pass(Outgoing {
-                message: json::array(responses.into_iter().map(Text::joined)).into(),
-                status: Some(StatusCode::OK),
-            })
-            .await;
+        let message = json::array(responses.into_iter().map(Text::joined)).into();
+        outlet.pass(Outgoing { message, status: Some(StatusCode::OK) }).await;
     }
 }

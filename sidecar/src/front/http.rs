@@ -16,7 +16,7 @@ use super::outlet::{Outgoing, Outlet};
 use super::params::Params;
 use super::response::{self, Response};
 use super::session::Session;
-use crate::limits::client_time;
+use crate::limits::STRICT_PACE;
 use crate::memory::intake::{self, Unread};
 use crate::relay::{Context, Endpoint};
 use crate::wire::fault::{Fault, INVALID_REQUEST};
@@ -113,13 +113,13 @@ async fn read(front: &Front, headers: &HeaderMap, mut body: Incoming) -> Result<
         Ok(bytes) => Ok(Payload::parse(&bytes, limits.max_nesting)),
         Err(Unread::Broken(_)) => Err(Fault::bad_request(INVALID_REQUEST, "The body broke off")),
         Err(Unread::Slow) => {
-            let message = format!("The body came too slowly; it has {:?}, and 1s more for each MiB", client_time(0));
+            let message = "The body came too slowly; send it without pauses";
             Err(Fault::new(INVALID_REQUEST, message).status(StatusCode::REQUEST_TIMEOUT))
         }
         Err(Unread::Over(excess)) => {
             // Most clients read no answer until they have sent everything, so the rest is read and thrown away.
             let rest = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(tokio::time::timeout(client_time(0), rest));
+            tokio::spawn(tokio::time::timeout(STRICT_PACE.0, rest));
             Err(dispatch::unread(excess, limits.max_message_bytes))
         }
     }
@@ -153,7 +153,7 @@ async fn post(
     front.accept(context, session, payload, outlet).await;
     let mut response = match messages.recv().await {
         Some(Outgoing { message, status: Some(status) }) => response::json(status, message),
-        Some(Outgoing { message, status: None }) => response::stream(framing::event(&message.0), messages),
+        Some(Outgoing { message, status: None }) => response::stream(framing::event(message), messages),
         // A cancelled request gets no response, but its POST must still end.
         None if answered => response::stream(":\n\n".into(), messages),
         None => response::empty(StatusCode::ACCEPTED),

@@ -52,7 +52,7 @@ pub fn refusal(fault: &Fault) -> Response {
 }
 
 /// `first` is sent as it is, and each of `messages` as an event.
-pub fn stream(first: Bytes, messages: mpsc::Receiver<Outgoing>) -> Response {
+pub fn stream(first: Text, messages: mpsc::Receiver<Outgoing>) -> Response {
     let events = Events { first: Some(first), messages, quiet: Box::pin(tokio::time::sleep(KEEP_ALIVE)) };
     let mut response = Response::new(Either::Right(events));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
@@ -62,7 +62,7 @@ pub fn stream(first: Bytes, messages: mpsc::Receiver<Outgoing>) -> Response {
 }
 
 pub struct Events {
-    first: Option<Bytes>,
+    first: Option<Text>,
     messages: mpsc::Receiver<Outgoing>,
     quiet: Pin<Box<Sleep>>,
 }
@@ -72,17 +72,17 @@ impl Body for Events {
     type Error = Infallible;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Pieces>, Infallible>>> {
-        let bytes = match self.first.take() {
+        let text = match self.first.take() {
             Some(first) => Some(first),
             None => match self.messages.poll_recv(context) {
-                Poll::Ready(outgoing) => outgoing.map(|outgoing| framing::event(&outgoing.message.0)),
+                Poll::Ready(outgoing) => outgoing.map(|outgoing| framing::event(outgoing.message)),
                 Poll::Pending => {
                     ready!(self.quiet.as_mut().poll(context));
                     self.quiet.as_mut().reset(Instant::now() + KEEP_ALIVE);
-                    Some(Bytes::from_static(b":\n\n"))
+                    Some(":\n\n".into())
                 }
             },
         };
-        Poll::Ready(bytes.map(|bytes| Ok(Frame::data(pieces(bytes.into())))))
+        Poll::Ready(text.map(|text| Ok(Frame::data(pieces(text)))))
     }
 }

@@ -4,9 +4,11 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
-use crate::limits::{ALWAYS_READ_BYTES, SMALL_BYTES, client_time};
+use super::Share;
+use super::pace::Pace;
+use crate::limits::{ALWAYS_READ_BYTES, SMALL_BYTES};
 use crate::wire::framing::{Buffer, Excess, Frame, Lines};
 
 /// Prepares a buffer for `more` bytes. If they cannot be had, its frame is cut.
@@ -15,10 +17,13 @@ pub async fn make_room(buffer: &mut Buffer, more: usize) {
     if growth == 0 || size <= ALWAYS_READ_BYTES {
         return;
     }
-    // A large frame grows only if it could also finish, or several would each wait for the others to.
-    let rest = if size > SMALL_BYTES { buffer.growth(usize::MAX).min(super::limit() / 8) } else { 0 };
-    if super::room(growth.max(rest)).await.is_err() {
-        buffer.cut(Excess::Memory);
+    // When room runs low, a large frame takes at once all that it may need. Otherwise several would each
+    // hold a part, and wait for the others to finish.
+    let is_tight = size > SMALL_BYTES && !super::fits(Share::Large, growth + super::limit() / 4);
+    let more = if is_tight { more.max(super::limit() / 8) } else { more };
+    match super::room(buffer.growth(more)).await {
+        Ok(()) => buffer.reserve(more),
+        Err(_) => buffer.cut(Excess::Memory),
     }
 }
 
@@ -35,18 +40,23 @@ pub async fn body(body: &mut Incoming, limit: usize, from_client: bool) -> Resul
     if announced > limit {
         return Err(Unread::Over(Excess::Size));
     }
-    let (mut whole, mut began) = (Buffer::new(limit), None);
+    let (mut whole, mut pace) = (Buffer::new(limit), None);
     if announced > ALWAYS_READ_BYTES {
-        // A request is sent on as a copy, so one that leaves no room for that would only be in the way.
-        super::room(announced << u8::from(from_client)).await.map_err(|_| Unread::Over(Excess::Memory))?;
+        // A large request is copied on its way. One that left no room for that would only block the others.
+        let copies = if from_client && announced > SMALL_BYTES { 3 } else { 1 };
+        super::room(copies * announced).await.map_err(|_| Unread::Over(Excess::Memory))?;
         whole.reserve(announced);
     }
     while !body.is_end_stream() {
         let frame = match futures_util::poll!(body.frame()) {
             std::task::Poll::Ready(frame) => frame,
             _ if from_client => {
-                let deadline = *began.get_or_insert_with(Instant::now) + client_time(whole.size());
-                Box::pin(timeout_at(deadline, body.frame())).await.map_err(|_| Unread::Slow)?
+                let pace = pace.get_or_insert_with(Pace::begin);
+                pace.moved = whole.size();
+                match Box::pin(timeout_at(pace.next_look().ok_or(Unread::Slow)?, body.frame())).await {
+                    Ok(frame) => frame,
+                    Err(_) => continue,
+                }
             }
             _ => body.frame().await,
         };

@@ -7,18 +7,23 @@
 
 mod heap;
 pub mod intake;
+mod pace;
 mod socket;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use heap::{tidy, used};
 pub use socket::Bounded;
 
-use crate::limits::{Limits, ROOM_PATIENCE, SMALL_BYTES};
+use crate::limits::{Limits, ROOM_PATIENCE, SMALL_BYTES, STRICT_PACE};
+use crate::lock;
 
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
+/// When something last had to wait for memory, or was refused.
+static SHORTAGE: Mutex<Option<Instant>> = Mutex::new(None);
 static REFUSALS: AtomicU64 = AtomicU64::new(0);
 
 /// How many sixteenths of the limit may be in use once something has grown.
@@ -26,13 +31,13 @@ static REFUSALS: AtomicU64 = AtomicU64::new(0);
 pub enum Share {
     /// Large messages, and whatever can be done without: caches, subscriptions, progress and logs.
     Large = 9,
-    /// A connection's buffer, as when its headers are long.
+    /// The buffer of a client whose request has not been admitted, as when its headers are long.
     Buffer = 10,
     /// A new connection or session.
     Client = 11,
     Small = 12,
-    /// A connection to the admin port, so that a proxy that is short of memory can still say so.
-    Probe = 13,
+    /// The buffers of admitted calls, and the admin port, so that a proxy that is short of memory can say so.
+    Last = 13,
 }
 
 /// There is no room.
@@ -62,6 +67,10 @@ pub fn refusals() -> u64 {
     REFUSALS.load(Relaxed)
 }
 
+fn is_short() -> bool {
+    lock(&SHORTAGE).is_some_and(|last| last.elapsed() < STRICT_PACE.0)
+}
+
 pub fn fits(share: Share, bytes: usize) -> bool {
     used().saturating_add(bytes) <= limit() / 16 * share as usize
 }
@@ -70,6 +79,7 @@ pub fn fits(share: Share, bytes: usize) -> bool {
 pub fn admit(share: Share, bytes: usize) -> Result<(), Full> {
     if !fits(share, bytes) {
         REFUSALS.fetch_add(1, Relaxed);
+        *lock(&SHORTAGE) = Some(Instant::now());
         return Err(Full);
     }
     heap::note();
@@ -91,6 +101,7 @@ pub async fn room(bytes: usize) -> Result<(), Full> {
 
 pub async fn until_fits(share: Share, bytes: usize) {
     while !fits(share, bytes) {
+        *lock(&SHORTAGE) = Some(Instant::now());
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

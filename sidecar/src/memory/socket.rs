@@ -2,13 +2,15 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::time::{Instant, Sleep};
+use tokio::time::Sleep;
 
 use super::Share;
-use crate::limits::client_time;
+use super::pace::Pace;
 
 /// What hyper starts each connection with.
 const FIRST_BUFFER: usize = 8 << 10;
@@ -17,40 +19,42 @@ pub struct Bounded<S> {
     stream: S,
     /// The most that one read has been offered. More than that means that the buffer has grown.
     largest: usize,
-    is_client: bool,
-    backlog: Option<Backlog>,
+    /// Absent for a server, whose requests have their own timeouts.
+    client: Option<Client>,
 }
 
-/// Output that the peer has not kept up with.
-struct Backlog {
-    since: Instant,
-    taken: usize,
-    deadline: Pin<Box<Sleep>>,
+struct Client {
+    /// A request's headers have been read, and nothing has been said to it yet.
+    admitted: Arc<AtomicBool>,
+    /// Present while it has not kept up with the output.
+    backlog: Option<(Pace, Pin<Box<Sleep>>)>,
 }
 
 impl<S> Bounded<S> {
-    /// Only a client must keep pace, since a server has its request's own timeout.
-    pub fn new(stream: S, is_client: bool) -> Self {
-        Self { stream, largest: FIRST_BUFFER, is_client, backlog: None }
+    pub fn to_server(stream: S) -> Self {
+        Self { stream, largest: FIRST_BUFFER, client: None }
     }
 
+    /// `admitted` is to be set whenever a request's headers have been read.
+    pub fn to_client(stream: S, admitted: Arc<AtomicBool>) -> Self {
+        Self { client: Some(Client { admitted, backlog: None }), ..Self::to_server(stream) }
+    }
+}
+
+impl Client {
     fn wrote(&mut self, context: &mut Context, outcome: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        match (&outcome, &mut self.backlog) {
-            (Poll::Ready(Ok(count)), Some(backlog)) => backlog.taken += count,
-            (Poll::Pending, backlog) if self.is_client => {
-                let begin = || Backlog {
-                    since: Instant::now(),
-                    taken: 0,
-                    deadline: Box::pin(tokio::time::sleep(client_time(0))),
-                };
-                let Backlog { since, taken, deadline } = backlog.get_or_insert_with(begin);
-                deadline.as_mut().reset(*since + client_time(*taken));
-                ready!(deadline.as_mut().poll(context));
-                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
-            }
-            _ => {}
+        self.admitted.store(false, Relaxed);
+        if let Poll::Ready(written) = outcome {
+            self.backlog.iter_mut().zip(&written).for_each(|((pace, _), count)| pace.moved += count);
+            return Poll::Ready(written);
         }
-        outcome
+        let begin = || (Pace::begin(), Box::pin(tokio::time::sleep(Default::default())));
+        let (pace, timer) = self.backlog.get_or_insert_with(begin);
+        while let Some(next) = pace.next_look() {
+            timer.as_mut().reset(next);
+            ready!(timer.as_mut().poll(context));
+        }
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 }
 
@@ -58,7 +62,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for Bounded<S> {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if buffer.remaining() > self.largest {
             self.largest = buffer.remaining();
-            super::admit(Share::Buffer, 0).map_err(|full| io::Error::other(full.to_string()))?;
+            let admitted = self.client.as_ref().is_none_or(|client| client.admitted.load(Relaxed));
+            super::admit(if admitted { Share::Last } else { Share::Buffer }, 0)
+                .map_err(|_| io::ErrorKind::OutOfMemory)?;
         }
         Pin::new(&mut self.stream).poll_read(context, buffer)
     }
@@ -75,7 +81,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Bounded<S> {
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let outcome = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        self.wrote(context, outcome)
+        match &mut self.client {
+            Some(client) => client.wrote(context, outcome),
+            None => outcome,
+        }
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -84,7 +93,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Bounded<S> {
 
     /// Hyper flushes once it has written all that it had.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        self.backlog = None;
+        self.client.iter_mut().for_each(|client| client.backlog = None);
         Pin::new(&mut self.stream).poll_flush(context)
     }
 

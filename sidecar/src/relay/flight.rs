@@ -12,7 +12,7 @@ use toolward_policy::catalog::Kind;
 
 use super::{Identity, Operation, Relay, View};
 use crate::limits::{MAX_MEMBERS, MAX_NAME_BYTES};
-use crate::memory;
+use crate::memory::{self, Full};
 use crate::report::{Outcome, Record};
 use crate::upstream::{Caller, Exchange, Failure, Lane, Link, Question, Remark, Step, Subscription};
 use crate::wire::fault::{self, Fault};
@@ -68,6 +68,12 @@ enum Stop {
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
+    }
+}
+
+impl From<Full> for Stop {
+    fn from(full: Full) -> Self {
+        Self::Settled(Err(full.into()))
     }
 }
 
@@ -176,7 +182,11 @@ impl Flight {
             if upstream.is_behind() {
                 Box::pin(upstream.caught_up()).await;
             }
-            memory::room(self.operation.request.size()).await.map_err(|full| Stop::Settled(Err(full.into())))?;
+            let view = self.relay.view(&self.identity.subject);
+            if !Arc::ptr_eq(&view, &self.view) {
+                self.operation.room_for_conditions(&view).await?;
+            }
+            memory::room(self.operation.request.size()).await?;
             self.reconsider().map_err(Stop::Settled)?;
             if Arc::ptr_eq(&upstream, &self.view.snapshot.upstreams[self.permit.server()]) {
                 break (lane, link);

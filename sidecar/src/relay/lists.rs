@@ -34,13 +34,8 @@ impl Relay {
         {
             return Err(outage.into_fault(view.snapshot.name(server, &identity.subject)));
         }
-        // Preparing a list takes room once, and then each client is sent a copy.
-        if !view.has_list(scope, kind, era) {
-            memory::room(view.catalog_bytes).await?;
-        }
-        let list = view.list(scope, kind, era);
-        memory::room(list.len()).await?;
-        Ok(Object::default().with(member, list))
+        memory::room(view.work_to_list(scope, kind, era)).await?;
+        Ok(Object::default().with(member, view.list(scope, kind, era)))
     }
 
     /// What the endpoint's servers say about their use. Text that is unpinned, or names a hidden tool, is left out.

@@ -6,15 +6,16 @@ use std::time::Instant;
 use bytes::Bytes;
 use serde_json::json;
 use toolward_policy::catalog::Kind;
-use toolward_policy::{Decision, Permit, Refusal, Scope};
+use toolward_policy::{Condition, Decision, Permit, Refusal, Scope};
 
 use super::{Context, Endpoint, Flight, Identity, Relay, View, search};
-use crate::limits::MAX_NAME_BYTES;
+use crate::limits::{MAX_NAME_BYTES, SMALL_BYTES};
+use crate::lock;
+use crate::memory::{self, Full, Share};
 use crate::report::Record;
 use crate::upstream::{Caller, Failure, Request};
 use crate::wire::fault::{Fault, OVER_LIMIT, REFUSED, RESOURCE_NOT_FOUND, shorten};
 use crate::wire::json::{self, Object};
-use crate::{lock, memory};
 
 /// A request about one tool, prompt or resource.
 #[derive(Clone, Debug)]
@@ -78,6 +79,15 @@ impl Operation {
         self.request.params.given("arguments")
     }
 
+    /// A condition reads the arguments into trees of its own, which last only until the decision is made.
+    pub(super) async fn room_for_conditions(&self, view: &View) -> Result<(), Full> {
+        /// Measured on a list of small objects, which is the worst case.
+        const BYTES_PER_VALUE: usize = 720;
+        let Some(arguments) = self.arguments().filter(|_| view.has_conditions) else { return Ok(()) };
+        let cost = 2 * arguments.len() + BYTES_PER_VALUE * json::most_values(arguments).min(Condition::MAX_VALUES);
+        if cost > memory::limit() / 32 { Box::pin(memory::room(cost)).await } else { Ok(()) }
+    }
+
     /// Calls and reads count against limits. Subscribing and completing do not.
     fn is_limited(&self) -> bool {
         !self.counted && !matches!(self.request.method, "resources/subscribe" | "completion/complete")
@@ -139,8 +149,13 @@ impl Relay {
             match operation.name.as_str() {
                 search::FIND => {
                     let (view, _) = self.settled(identity, View::includes).await?;
-                    memory::room(view.catalog_bytes).await?;
-                    return Ok(Started::Done(search::find(&view, operation.arguments(), caller.era)));
+                    if view.index.get().is_none() {
+                        memory::room(view.size(Scope::All, Kind::Tool)).await?;
+                    }
+                    // Its size is not known until it is made.
+                    let found = search::find(&view, operation.arguments(), caller.era);
+                    memory::admit(if found.size() > SMALL_BYTES { Share::Large } else { Share::Small }, 0)?;
+                    return Ok(Started::Done(found));
                 }
                 search::CALL => match search::unwrap(&mut operation) {
                     Ok(()) => (mirrors, operation.unwrapped) = (None, true),
@@ -153,9 +168,9 @@ impl Relay {
             let limit = self.hub.limits.max_calls;
             Fault::new(OVER_LIMIT, format!("{limit} calls are in flight, which is the limit (--max-calls); try again"))
         })?;
-        // A condition reads the arguments into copies of its own.
-        memory::room(2 * operation.request.size()).await?;
+
         let (view, scope) = self.settled_for(identity, &operation).await?;
+        operation.room_for_conditions(&view).await?;
         if let Some(headers) = mirrors {
             check_mirrors(&view, scope, &operation, headers)?;
         }

@@ -15,15 +15,15 @@ use super::{Endpoint, Snapshot, lists};
 use crate::lock;
 use crate::upstream::Health;
 use crate::wire::fault::{Fault, INVALID_REQUEST};
-use crate::wire::json;
+use crate::wire::{framing, json};
 
 pub struct View {
     pub snapshot: Arc<Snapshot>,
     pub table: Table,
     /// Of each server, as the table saw it.
     pub health: Vec<Health>,
-    /// About the size of all that the servers list.
-    pub catalog_bytes: usize,
+    /// Some rule has a `when`.
+    pub(super) has_conditions: bool,
     lists: Mutex<HashMap<(Scope, Kind, Era), Bytes>>,
     digests: Mutex<HashMap<Scope, [u64; 3]>>,
     pub(super) index: OnceLock<Index>,
@@ -34,12 +34,13 @@ impl View {
         let health: Vec<_> = snapshot.upstreams.iter().map(|upstream| upstream.health()).collect();
         let catalogs = health.iter().map(|health| Some(health.listed.as_ref()?.catalog.clone())).collect();
         let table = Table::new(snapshot.bundle.clone(), subject.clone(), catalogs);
-        let catalog_bytes = health.iter().filter_map(|health| Some(health.listed.as_ref()?.bytes)).sum();
+        let has_conditions =
+            snapshot.bundle.policies.iter().flat_map(|policy| &policy.rules).any(|rule| rule.when.is_some());
         Self {
             snapshot,
             table,
             health,
-            catalog_bytes,
+            has_conditions,
             lists: Mutex::default(),
             digests: Mutex::default(),
             index: OnceLock::new(),
@@ -85,12 +86,18 @@ impl View {
 
     /// The JSON array of what an endpoint lists. A server that is down is left out until it is back.
     pub fn list(&self, scope: Scope, kind: Kind, era: Era) -> Bytes {
-        let render = || json::array(self.rendered(scope, kind, era));
+        let render = || json::array(self.rendered(scope, kind, era).map(framing::without_line_ends));
         lock(&self.lists).entry((scope, kind, era)).or_insert_with(render).clone()
     }
 
-    pub fn has_list(&self, scope: Scope, kind: Kind, era: Era) -> bool {
-        lock(&self.lists).contains_key(&(scope, kind, era))
+    /// About the bytes that [`View::list`] would allocate now.
+    pub fn work_to_list(&self, scope: Scope, kind: Kind, era: Era) -> usize {
+        if lock(&self.lists).contains_key(&(scope, kind, era)) { 0 } else { self.size(scope, kind) }
+    }
+
+    /// Of the definitions that an endpoint lists.
+    pub fn size(&self, scope: Scope, kind: Kind) -> usize {
+        self.table.list(scope, kind).filter_map(|entry| self.table.item(entry).json.as_ref()).map(Bytes::len).sum()
     }
 
     fn rendered(&self, scope: Scope, kind: Kind, era: Era) -> impl Iterator<Item = Bytes> {

@@ -12,11 +12,15 @@ use toolward_policy::catalog::{Catalog, Hints, Item, Kind};
 
 use super::Failure;
 use super::link::Link;
-use crate::limits::Limits;
+use crate::limits::{Limits, SMALL_BYTES};
+use crate::memory::{self, Share};
 use crate::wire::fault::{METHOD_NOT_FOUND, shorten};
 use crate::wire::json::{self, Object};
 use crate::wire::mirror::Binding;
 use crate::wire::protocol::{self, WITHHELD};
+
+/// About what an item costs besides its text, here and in a table.
+const BYTES_PER_ITEM: usize = 256;
 
 /// All that a server lists.
 #[derive(Debug)]
@@ -28,8 +32,6 @@ pub struct Listed {
     /// What was left out, and why.
     pub warnings: Vec<String>,
     pub digest: u64,
-    /// Of all its pages.
-    pub bytes: usize,
 }
 
 /// A tool that a guard does not offer to this agent.
@@ -81,16 +83,16 @@ pub async fn read(link: &Link, guard: bool, timeout: Duration) -> Result<Listed,
         let tools = serde_json::from_slice::<Vec<Withheld>>(&tools).unwrap_or_default().into_iter();
         lists[0].extend(tools.map(|tool| Item::withheld(tool.name, tool.annotations, tool.pin)));
     }
-    let Reader { mut hasher, bindings, warnings, bytes, .. } = reader;
+    let Reader { mut hasher, bindings, warnings, .. } = reader;
     link.instructions.hash(&mut hasher);
     let (catalog, instructions) = (Arc::new(Catalog::new(lists)), link.instructions.clone());
-    Ok(Listed { catalog, bindings, instructions, warnings, digest: hasher.finish(), bytes })
+    Ok(Listed { catalog, bindings, instructions, warnings, digest: hasher.finish() })
 }
 
 impl Reader<'_> {
     async fn list(&mut self, kind: Kind) -> Result<Vec<Item>, Failure> {
         let list = protocol::list(kind);
-        let Limits { max_catalog_items, max_message_bytes, .. } = self.limits;
+        let max_catalog_items = self.limits.max_catalog_items;
         let too_many = || Failure::OverLimit(format!("it lists over {max_catalog_items} items (--max-catalog-items)"));
         let (mut items, mut cursors, mut params) = (Vec::new(), HashSet::new(), Object::default());
         loop {
@@ -108,9 +110,8 @@ impl Reader<'_> {
             self.bytes += page.size();
             if self.items > max_catalog_items {
                 return Err(too_many());
-            } else if self.bytes > max_message_bytes {
-                return Err(Failure::too_large(max_message_bytes));
             }
+            self.check_size()?;
             (kind.member(), found).hash(&mut self.hasher);
             for element in elements {
                 match self.item(kind, &element) {
@@ -122,6 +123,7 @@ impl Reader<'_> {
                         self.warnings.push(format!("{}: left out {:?}: {why}", list.method, name.unwrap_or_default()));
                     }
                 }
+                self.check_size()?;
             }
             let Some(cursor) = page.given("nextCursor").filter(|cursor| cursor.as_ref() != b"\"\"") else {
                 return Ok(items);
@@ -131,6 +133,18 @@ impl Reader<'_> {
                 return Ok(items);
             }
             params = Object::default().with("cursor", cursor.clone());
+        }
+    }
+
+    /// A small catalog is read however short memory is, so that other servers' trouble does not take it down.
+    fn check_size(&self) -> Result<(), Failure> {
+        let indexes = self.items * BYTES_PER_ITEM;
+        if self.bytes > self.limits.max_message_bytes {
+            Err(Failure::too_large(self.limits.max_message_bytes))
+        } else if self.bytes + indexes > 4 * SMALL_BYTES {
+            memory::admit(Share::Large, indexes).map_err(|_| Failure::NoRoom)
+        } else {
+            Ok(())
         }
     }
 
@@ -170,6 +184,7 @@ impl Reader<'_> {
         }
         let bindings = item.given("inputSchema").map_or(Ok(vec![]), Binding::of_schema)?;
         if !bindings.is_empty() {
+            self.bytes += bindings.iter().map(Binding::size).sum::<usize>();
             self.bindings.entry(name.clone()).or_insert(bindings);
         }
         Ok(Item::new(name, Hints::from_stated(stated.map(Option::flatten)), json.clone()))

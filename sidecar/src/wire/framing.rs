@@ -3,6 +3,7 @@
 
 use bytes::{Buf, Bytes};
 
+use super::message::Text;
 use crate::limits::MAX_SKIPPED_BYTES;
 
 /// How much of each end of an oversized frame is kept, to find its id in.
@@ -82,7 +83,8 @@ impl Buffer {
     }
 
     pub fn take(&mut self) -> Frame {
-        let Self { bytes, excess, .. } = std::mem::replace(self, Self::new(self.limit));
+        let Self { mut bytes, excess, .. } = std::mem::replace(self, Self::new(self.limit));
+        bytes.shrink_to(2 * bytes.len());
         match excess {
             Some(excess) => Frame::Cut(bytes.into(), excess),
             None => Frame::Whole(bytes.into()),
@@ -245,8 +247,17 @@ pub fn one_line(before: &str, pieces: &[Bytes], after: &str) -> Bytes {
     out.into()
 }
 
-pub fn event(pieces: &[Bytes]) -> Bytes {
-    one_line("event: message\ndata: ", pieces, "\n\n")
+/// The large piece is copied only if it has line ends, so a list that many clients wait for is held once.
+pub fn event(Text([start, large, end]): Text) -> Text {
+    const BEFORE: &str = "event: message\ndata: ";
+    if large.is_empty() {
+        return one_line(BEFORE, &[start, end], "\n\n").into();
+    }
+    Text([one_line(BEFORE, &[start], ""), without_line_ends(large), one_line("", &[end], "\n\n")])
+}
+
+pub fn without_line_ends(json: Bytes) -> Bytes {
+    if memchr::memchr2(b'\n', b'\r', &json).is_some() { one_line("", &[json], "") } else { json }
 }
 
 #[cfg(test)]

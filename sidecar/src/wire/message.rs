@@ -110,9 +110,9 @@ impl Text {
     }
 }
 
-impl From<Bytes> for Text {
-    fn from(whole: Bytes) -> Self {
-        Self([whole, Bytes::new(), Bytes::new()])
+impl<T: Into<Bytes>> From<T> for Text {
+    fn from(whole: T) -> Self {
+        Self([whole.into(), Bytes::new(), Bytes::new()])
     }
 }
 

@@ -103,6 +103,11 @@ impl Binding {
         Ok(())
     }
 
+    /// About the memory that it holds.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.header.as_str().len() + size_of_val(&self.path[..])
+    }
+
     /// The argument as text, and whether it is a number.
     fn value(&self, arguments: Option<&Bytes>) -> Result<Option<(String, bool)>, Fault> {
         let mut value = arguments.cloned();

@@ -50,6 +50,7 @@ pub fn check(input: &[u8]) {
     let bytes = Bytes::copy_from_slice(input);
     // These must survive what is not JSON.
     let _ = (Object::parse(&bytes), json::elements(&bytes, 4), json::nests_deeper(input, 2), message::batch(&bytes));
+    assert!(json::most_values(input) <= input.len() + 1);
     for id in message::ids_near_ends(input) {
         assert!(serde_json::from_slice::<Value>(id).is_ok());
     }

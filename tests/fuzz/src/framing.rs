@@ -4,6 +4,7 @@
 use bytes::Bytes;
 
 use crate::wire::framing::{Events, Excess, Frame, Lines, event, one_line};
+use crate::wire::message::Text;
 
 const LIMIT: usize = 300;
 
@@ -26,8 +27,8 @@ fn flattened(message: &[u8]) -> Vec<u8> {
     message.iter().map(|byte| if b"\r\n".contains(byte) { b' ' } else { *byte }).collect()
 }
 
-fn halves(message: &[u8]) -> [Bytes; 2] {
-    <[_; 2]>::from(message.split_at(message.len() / 2)).map(Bytes::copy_from_slice)
+fn thirds(message: &[u8]) -> [Bytes; 3] {
+    [0, 1, 2].map(|at| Bytes::copy_from_slice(&message[at * message.len() / 3..(at + 1) * message.len() / 3]))
 }
 
 pub fn check_lines(input: &[u8]) {
@@ -42,7 +43,7 @@ pub fn check_lines(input: &[u8]) {
     let lines = stream.split_inclusive(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\n").unwrap_or(line));
     assert_eq!(read(stream), lines.map(within_limit).collect::<Vec<_>>());
     assert_eq!(
-        read(&one_line("", &halves(stream), "\n")),
+        read(&one_line("", &thirds(stream), "\n")),
         [within_limit(&flattened(stream))],
         "one message is one line"
     );
@@ -85,7 +86,7 @@ pub fn check_events(input: &[u8]) {
     assert_eq!(read(stream), events_by_the_standard(stream));
     if !stream.is_empty() {
         assert_eq!(
-            read(&event(&halves(stream))),
+            read(&event(Text(thirds(stream))).joined()),
             [(true, within_limit(&flattened(stream)))],
             "one message is one event"
         );

@@ -2,7 +2,7 @@
 //! must be refused in words while one polite client's calls all succeed and the peak stays under the limit.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::rig::http::{Connection, chunk};
 use crate::rig::process::{free_address, proxy_command};
 use crate::rig::proxy::{Program, Proxy, Resources, remote, stdio};
 use crate::rig::server::{self, lines, nested};
-use crate::rig::timing::Ask;
+
 use crate::rig::{field, side_by_side, until};
 
 /// This many messages of the largest size are three times the limit.
@@ -38,13 +38,16 @@ const TOO_SLOW: &str = "too slowly";
 const RESULT: &str = "\"result\"";
 const CLOSED: &str = "the connection was closed";
 
+const LIST: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+
 type Act<'a> = &'a (dyn Fn(&mut Client) -> Result<String> + Sync);
 
 pub fn run(options: &Options) -> Result<()> {
     let (largest, addresses) = ((options.limit << 20) / 8, [free_address()?, free_address()?]);
     let _servers = [server::start(addresses[0], false, None)?, server::start(addresses[1], true, None)?];
     let [plain, events] = addresses.map(|address| remote(&format!("http://{address}/mcp"), Era::Legacy));
-    let mut resources = Resources::local().server("polite", plain.clone());
+    let many = remote(&format!("http://{}/mcp?{}", addresses[0], (largest / 1000).min(19_000)), Era::Legacy);
+    let mut resources = Resources::local().server("polite", plain.clone()).server("many", many);
     for (name, mut spec) in
         [("json", plain), ("events", events), ("stdio", stdio(&server::Options::default().words()?))]
     {
@@ -60,7 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
     )?;
     let settled = || {
         let rested =
-            || Ok(sidecar.metric("toolward_upstream_up")? == 7.0 && sidecar.metric("toolward_calls_in_flight")? == 0.0);
+            || Ok(sidecar.metric("toolward_upstream_up")? == 8.0 && sidecar.metric("toolward_calls_in_flight")? == 0.0);
         until("the sidecar to settle", rested)
     };
     // Some replies must have the first of the `right` words, and it returns how many do.
@@ -96,13 +99,25 @@ pub fn run(options: &Options) -> Result<()> {
     case("slow requests", CROWD, &[TOO_SLOW, NO_ROOM], &|client| {
         feed(announce(client, fitting)?, " ", Duration::from_millis(100))
     })?;
+    let most = case("the largest requests", 6, &[RESULT, NO_ROOM], &|client| call(client, "json__t0", &text))?;
+    ensure!(most > 3, "only {most} of the largest requests took their turn");
     case("the largest requests, to a silent server", CROWD, &[TIMED_OUT, NO_ROOM], &|client| {
         call(client, "hasty-json__silent", &text)
     })?;
-    case("headers that never end", 1, &[CLOSED], &|client| {
+    case("headers that never end", 1, &[CLOSED], &|_| {
         let head = format!("POST /mcp HTTP/1.1\r\nlong: {}", "x".repeat(120 << 10));
-        let all: Vec<_> = (0..options.limit * 16).map(|_| client.send_apart(&head)).collect();
-        reply(all.into_iter().next_back().context("no connection")?)
+        let all: Vec<_> = (0..options.limit * 16).filter_map(|_| Connection::open(sidecar.address).ok()).collect();
+        ensure!(all.len() == options.limit * 16, "too few connections; raise the limit on open files");
+        for connection in &all {
+            connection.stream().set_nonblocking(true)?;
+            // The sidecar may close it at any time.
+            let _ = connection.stream().write(head.as_bytes());
+        }
+        let is_open = |connection: &&Connection| {
+            connection.stream().peek(&mut [0]).is_err_and(|e| e.kind() == ErrorKind::WouldBlock)
+        };
+        until("half of them to be closed", || Ok(all.iter().filter(is_open).count() < all.len() / 2))?;
+        Ok(CLOSED.into())
     })?;
     for server in ["json", "events", "stdio"] {
         // One process answers one call at a time.
@@ -118,6 +133,28 @@ pub fn run(options: &Options) -> Result<()> {
         case(&title("endless"), crowd, &[TOO_LARGE, NO_ROOM], &answer(tool("endless"), 0))?;
         case(&title("slow"), crowd, &[TIMED_OUT], &answer(format!("hasty-{}", tool("slow")), 0))?;
     }
+    case("large lists on streams that nobody reads", 1, &[RESULT], &|client| {
+        let list = |_| -> Result<Connection> {
+            let mut stream = client.send_apart("GET /sse HTTP/1.1\r\nhost: localhost\r\n\r\n")?;
+            stream.read_head().and_then(|()| stream.read_chunk())?;
+            let endpoint = stream.body.split("data: ").nth(1).context("no endpoint")?.trim();
+            client.send_apart(&bare_post(endpoint, LIST))?.read()?;
+            stream.stream().peek(&mut [0])?;
+            Ok(stream)
+        };
+        let mut last = (0..options.limit).map(list).collect::<Result<Vec<_>>>()?.pop().context("no stream")?;
+        last.read_chunk()?;
+        Ok(format!("{:.200}", last.body))
+    })?;
+    case("batches of lists that nobody reads", 1, &[NO_ROOM], &|client| {
+        let batch = format!("[{}]", vec![LIST; (largest / 40_000).min(256)].join(","));
+        let refusals = || sidecar.metric("toolward_memory_refusals_total");
+        let (before, request) = (refusals()?, bare_post("/servers/polite/mcp", &batch));
+        let all = (0..2 * CROWD).map(|_| client.send_apart(&request)).collect::<Result<Vec<_>, _>>()?;
+        until("a refusal", || Ok(refusals()? > before))?;
+        let replies = all.into_iter().map(|connection| reply(Ok(connection))).collect::<Result<Vec<_>>>()?;
+        Ok(replies.concat())
+    })?;
     case("results and logs that nobody reads", 1, &[CLOSED], &|client| {
         let large = client.call("json__large", &format!(r#""bytes":{fitting}"#));
         let requests =
@@ -142,7 +179,12 @@ fn beside_a_polite_client(sidecar: &Proxy, crowd: usize, act: Act) -> Result<(In
         let polite = scope.spawn(|| -> Result<usize> {
             let mut calls = 0;
             while calls == 0 || !over.load(Ordering::SeqCst) {
-                calls += Ask::Call("polite__t0").repeat(&mut Client::connect(sidecar.address, Era::Legacy)?, 2)?.len();
+                // Both are small, but more than a connection's first buffer holds.
+                let mut client = Client::connect(sidecar.address, Era::Legacy)?;
+                let reply = client
+                    .ask(&client.call("polite__large", &format!(r#""bytes":12000,"text":"{}""#, lines(12_000))))?;
+                ensure!(reply.contains(RESULT) && reply.len() > 12_000, "{reply:.300}");
+                calls += 1;
                 std::thread::sleep(Duration::from_millis(20));
             }
             Ok(calls)
@@ -151,6 +193,12 @@ fn beside_a_polite_client(sidecar: &Proxy, crowd: usize, act: Act) -> Result<(In
         over.store(true, Ordering::SeqCst);
         Ok((began, replies?, polite.join().expect("a thread panicked").context("the polite client failed")?))
     })
+}
+
+/// A request outside any session of Streamable HTTP.
+fn bare_post(path: &str, body: &str) -> String {
+    let headers = format!("host: localhost\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+    format!("POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}")
 }
 
 /// The start of the reply, or [`CLOSED`].

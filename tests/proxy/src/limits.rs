@@ -92,3 +92,30 @@ fn an_oversized_or_endless_catalog_costs_only_its_server() {
     assert_error(&client.call("large__t1", json!({})), -31001, "--max-catalog-items");
     assert_error(&client.call("endless__t", json!({})), -31001, "--max-catalog-items");
 }
+
+#[test]
+fn what_a_catalog_or_a_condition_would_take_in_memory_counts_and_not_only_its_text() {
+    let mirrored = |number| (format!("p{number}"), json!({"x-mcp-header": format!("h{number}")}));
+    let widest = json!({"properties": (0..60).map(mirrored).collect::<serde_json::Map<_, _>>()});
+    let deep = (0..50).fold(widest, |inner, _| json!({"properties": {"a": inner}}));
+    let costly = Mock::listing((0..30).map(|number| json!({"name": format!("t{number}"), "inputSchema": deep})));
+    let plain = Mock::new(&["t"]);
+    let allow = policy("p", json!({"allow": [{"server": "*", "tools": ["*"], "when": "size(args.a) > 0"}]}));
+    let flags = ["--max-message-bytes", "1000000", "--max-memory-bytes", "33554432"];
+    let proxy = Proxy::run_with(&[remote("costly", &costly.url), remote("plain", &plain.url), allow], &flags, &[]);
+    let client = proxy.client(Era::Legacy);
+    assert_error(&client.call("costly__t0", json!({})), -31001, "--max-message-bytes");
+    assert_error(&client.call("plain__t", json!({"a": vec![json!({"a": 0}); 49_000]})), -31003, "--max-memory-bytes");
+    assert_eq!(text(&client.call("plain__t", json!({"a": ",".repeat(490_000)}))), "t");
+    proxy.metric("toolward_memory_refusals_total 1");
+}
+
+#[test]
+fn while_memory_is_plentiful_a_client_may_pause_past_the_strict_pace() {
+    let mock =
+        Mock::with(&["big"], |_, seen, wire| seen.calls("big").then(|| wire.json(seen.text(&"x".repeat(8 << 20)))));
+    let proxy = Proxy::run(&[remote("s", &mock.url), allow_all()]);
+    let unread = proxy.client(Era::Legacy).open("tools/call", json!({"name": "s__big"}));
+    std::thread::sleep(std::time::Duration::from_secs(13));
+    assert_eq!(text(&unread.response()).len(), 8 << 20);
+}

@@ -114,7 +114,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
 /// The connection's task ends when its sender and its last response are dropped.
 async fn speak(stream: impl Stream) -> Result<Sender, String> {
-    let stream = TokioIo::new(Bounded::new(stream, false));
+    let stream = TokioIo::new(Bounded::to_server(stream));
     let (sender, connection) =
         http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(stream).await.map_err(text)?;
     tokio::spawn(connection.with_upgrades());

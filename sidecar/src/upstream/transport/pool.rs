@@ -141,5 +141,9 @@ impl Response {
 }
 
 fn broken(error: &hyper::Error) -> Failure {
-    Failure::Broken(format!("the connection broke: {error}"))
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    match cause.map(std::io::Error::kind) {
+        Some(std::io::ErrorKind::OutOfMemory) => Failure::NoRoom,
+        _ => Failure::Broken(format!("the connection broke: {error}")),
+    }
 }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use bytes::Bytes;
-pub use scan::nests_deeper;
+pub use scan::{most_values, nests_deeper};
 use serde::Serialize;
 
 use crate::limits::MAX_MEMBERS;

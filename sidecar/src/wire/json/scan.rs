@@ -47,6 +47,18 @@ pub fn parts(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// At least the number of values at all depths.
+pub fn most_values(json: &[u8]) -> usize {
+    let (mut at, mut count) = (0, 1);
+    while let Some(found) = json[at..].iter().position(|byte| matches!(byte, b'"' | b',' | b'{' | b'[')) {
+        (at, count) = match json[at + found] {
+            b'"' => (string_end(json, at + found).unwrap_or(json.len()), count),
+            _ => (at + found + 1, count + 1),
+        };
+    }
+    count
+}
+
 /// Whether an array or object nests deeper than `max`.
 pub fn nests_deeper(json: &[u8], max: usize) -> bool {
     json.len() > 2 * max
