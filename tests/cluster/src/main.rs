@@ -9,4 +9,5 @@ mod main_path;
 mod outages;
 mod policies;
 mod servers;
+mod sidecars;
 mod tenants;
