@@ -18,13 +18,12 @@ mod shape;
 use std::collections::BTreeMap;
 
 pub use assemble::Delivery;
+use findings::Findings;
 pub use findings::{Finding, Severity, nearest};
 pub use inputs::{Id, Inputs, Kind, Placement, Source, Sources};
 pub use matching::Matched;
 pub use servers::{Workload, workload_name};
 pub use toolward_policy::layout::{GUARD_ADMIN_PORT, GUARD_PORT};
-
-use findings::Findings;
 
 /// How the names of agents' and of guards' bundles begin.
 pub const BUNDLE_PREFIXES: [&str; 2] = ["toolward-agent-", "toolward-guard-"];

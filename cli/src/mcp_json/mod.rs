@@ -8,11 +8,10 @@ mod values;
 use std::fmt;
 
 use anyhow::Result;
+pub use container::BLANK;
 use jsonc_parser::ParseOptions;
 use serde_json::{Value, json};
 use toolward_compiler::{Id, Inputs, Kind, Placement, Severity};
-
-pub use container::BLANK;
 
 use crate::manifests::{File, Purpose};
 

@@ -13,7 +13,6 @@ pub use cache::{Cache, Key};
 pub use failure::{backoff, describe};
 use futures_util::StreamExt;
 use kube::core::PartialObjectMeta;
-
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 pub use observed::{Namespace, Observed, Owned, Pod, Resource};

@@ -11,8 +11,7 @@ use base64::Engine;
 use serde_json::{Value, json};
 use toolward_compiler::{Compiled, Delivery, Id, Kind, Severity, workload_name};
 use toolward_policy::bundle::{self, Subject};
-use toolward_policy::credentials;
-use toolward_policy::keys;
+use toolward_policy::{credentials, keys};
 
 use crate::cluster::{Key, Namespace, Owned, Raw, Resource, Type};
 use crate::names::{self, MANAGED_LABEL};

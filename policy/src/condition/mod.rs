@@ -8,10 +8,9 @@ mod cost;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use arguments::Arguments;
 use cel::{Context, Env, IdedExpr, Value};
 use serde::{Deserialize, Serialize};
-
-pub(crate) use arguments::Arguments;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 

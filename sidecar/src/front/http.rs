@@ -11,9 +11,9 @@ use toolward_policy::bundle::Era;
 
 use super::Front;
 use super::admission::{self, Transport};
-use super::dispatch::{self, Payload};
 use super::outlet::{Outgoing, Outlet};
 use super::params::Params;
+use super::payload::{self, Payload};
 use super::response::{self, Response};
 use super::session::Session;
 use crate::limits::STRICT_PACE;
@@ -120,7 +120,7 @@ async fn read(front: &Front, headers: &HeaderMap, mut body: Incoming) -> Result<
             // Most clients read no answer until they have sent everything, so the rest is read and thrown away.
             let rest = async move { while let Some(Ok(_)) = body.frame().await {} };
             tokio::spawn(tokio::time::timeout(STRICT_PACE.0, rest));
-            Err(dispatch::unread(excess, limits.max_message_bytes))
+            Err(payload::unread(excess, limits.max_message_bytes))
         }
     }
 }

@@ -10,9 +10,11 @@ mod legacy;
 mod modern;
 mod outlet;
 mod params;
+mod payload;
 mod response;
 mod rounds;
 mod session;
+mod sessions;
 mod stdio;
 
 use std::sync::Arc;
@@ -25,7 +27,7 @@ use crate::relay::Relay;
 
 pub struct Front {
     pub relay: Arc<Relay>,
-    pub sessions: session::Sessions,
+    pub sessions: sessions::Sessions,
     pub held: held::Held,
     rounds: rounds::Rounds,
 }
@@ -33,7 +35,7 @@ pub struct Front {
 impl Front {
     pub fn new(relay: Arc<Relay>) -> Self {
         Self {
-            sessions: session::Sessions::new(relay.hub.limits.max_sessions),
+            sessions: sessions::Sessions::new(relay.hub.limits.max_sessions),
             held: held::Held::default(),
             rounds: rounds::Rounds::default(),
             relay,

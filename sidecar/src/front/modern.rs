@@ -10,7 +10,6 @@ use super::call::Call;
 use super::held::Waiting;
 use super::params::Params;
 use super::rounds::Asked;
-
 use crate::limits::MAX_SUBSCRIPTIONS;
 use crate::lock;
 use crate::relay::{Event, Flight, Operation, Reply, Started, Subscriptions, Watcher};

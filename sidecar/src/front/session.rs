@@ -5,18 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use http::StatusCode;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::outlet::Outlet;
-use crate::limits::{ANSWER_TIMEOUT, MAX_QUEUED_EVENTS, SESSION_ABANDONED};
+use crate::limits::{ANSWER_TIMEOUT, MAX_QUEUED_EVENTS};
 use crate::lock;
-use crate::memory::{self, Share};
 use crate::relay::{Identity, Relay, Subscriptions, Watcher};
 use crate::upstream::Question;
-use crate::wire::fault::{Fault, NOT_RELAYED, OVER_LIMIT};
+use crate::wire::fault::{Fault, NOT_RELAYED};
 use crate::wire::json::Object;
 use crate::wire::message;
 use crate::wire::protocol::{self, BATCHING, Level};
@@ -213,63 +211,5 @@ impl Session {
     pub fn idle(&self) -> Option<std::time::Duration> {
         let state = lock(&self.state);
         (state.running.is_empty() && state.standing.is_none() && self.duplex.is_none()).then(|| state.used.elapsed())
-    }
-}
-
-/// The sessions that HTTP clients name by an id.
-pub struct Sessions {
-    by_id: Mutex<HashMap<String, (Arc<Session>, OwnedSemaphorePermit)>>,
-    seats: Arc<Semaphore>,
-    limit: usize,
-}
-
-impl Sessions {
-    pub fn new(limit: usize) -> Self {
-        Self { by_id: Mutex::default(), seats: Arc::new(Semaphore::new(limit)), limit }
-    }
-
-    /// Room for one session or listening stream. Many clients never end theirs, so abandoned ones give way.
-    pub fn seat(&self) -> Result<OwnedSemaphorePermit, Fault> {
-        if self.seats.available_permits() == 0 {
-            let idle = |(id, (session, _)): (&String, &(Arc<Session>, _))| Some((session.idle()?, id.clone()));
-            let longest = lock(&self.by_id).iter().filter_map(idle).max();
-            longest.filter(|(idle, _)| *idle >= SESSION_ABANDONED).iter().for_each(|(_, id)| self.remove(id));
-        }
-        memory::admit(Share::Client, 0).map_err(|full| Fault::from(full).status(StatusCode::TOO_MANY_REQUESTS))?;
-        self.seats.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("{} sessions are open, which is the limit (--max-sessions); end one", self.limit);
-            Fault::new(OVER_LIMIT, message).status(StatusCode::TOO_MANY_REQUESTS)
-        })
-    }
-
-    /// Returns the new session's id.
-    pub fn insert(&self, session: &Arc<Session>) -> Result<String, Fault> {
-        let (seat, id) = (self.seat()?, toolward_policy::keys::random());
-        lock(&self.by_id).insert(id.clone(), (session.clone(), seat));
-        Ok(id)
-    }
-
-    /// A session is found only by whoever began it, on the same endpoint.
-    pub fn get(&self, id: &str, identity: &Identity) -> Option<Arc<Session>> {
-        lock(&self.by_id).get(id).map(|(session, _)| session.clone()).filter(|session| *session.identity == *identity)
-    }
-
-    pub fn remove(&self, id: &str) {
-        let removed = lock(&self.by_id).remove(id);
-        removed.iter().for_each(|(session, _)| session.end());
-    }
-
-    /// Ends the sessions for which `chosen` is true.
-    pub fn end_where(&self, chosen: impl Fn(&Session) -> bool) {
-        let ended: Vec<_> = lock(&self.by_id).extract_if(|_, (session, _)| chosen(session)).collect();
-        ended.iter().for_each(|(_, (session, _))| session.end());
-    }
-
-    /// The one listening session for which `chosen` is true, if there is exactly one.
-    pub fn sole(&self, chosen: impl Fn(&Session) -> bool) -> Option<(Arc<Session>, Outlet)> {
-        let sessions = lock(&self.by_id);
-        let candidates = sessions.values().filter(|(session, _)| chosen(session));
-        let mut listening = candidates.filter_map(|(session, _)| Some((session.clone(), session.standing()?)));
-        listening.next().filter(|_| listening.next().is_none())
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::io::AsyncWriteExt;
 
 use super::Front;
-use super::dispatch::{self, Payload};
 use super::outlet::Outlet;
+use super::payload::{self, Payload};
 use super::session::Session;
 use crate::memory::intake;
 use crate::relay::{Context, Endpoint, Identity};
@@ -27,7 +27,7 @@ pub async fn serve(front: Arc<Front>) {
             Frame::Whole(line) => Some(Payload::parse(&line, limits.max_nesting)),
             Frame::Cut(ends, excess) => {
                 let id = ids_near_ends(&ends).next().map(|id| ends.slice_ref(id));
-                Some(Payload::One(Err(Malformed { id, fault: dispatch::unread(excess, limits.max_message_bytes) })))
+                Some(Payload::One(Err(Malformed { id, fault: payload::unread(excess, limits.max_message_bytes) })))
             }
         };
         let accepting =

@@ -1,7 +1,8 @@
 //! The allocator: the system's, with a count of its bytes, and made to return what it no longer needs.
 
 use std::alloc::System;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cap::Cap;
 

@@ -11,7 +11,7 @@ use toolward_policy::catalog::Kind;
 use toolward_policy::{Scope, Table};
 
 use super::search::Index;
-use super::{Endpoint, Snapshot, lists};
+use super::{Endpoint, Snapshot, lists, render};
 use crate::lock;
 use crate::upstream::Health;
 use crate::wire::fault::{Fault, INVALID_REQUEST};
@@ -102,7 +102,7 @@ impl View {
 
     fn rendered(&self, scope: Scope, kind: Kind, era: Era) -> impl Iterator<Item = Bytes> {
         let entries = self.table.list(scope, kind).filter(|entry| self.is_up(entry.server));
-        entries.map(move |entry| lists::render(self, scope, kind, era, entry).into())
+        entries.map(move |entry| render::item(self, scope, kind, era, entry).into())
     }
 
     /// Digests of an endpoint's tools, prompts, and resources with templates, to tell when they change.

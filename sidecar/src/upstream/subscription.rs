@@ -7,11 +7,10 @@ use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolward_policy::bundle::Era;
 
-use super::connect::FOR_EVER;
 use super::exchange::Step;
+use super::handshake::FOR_EVER;
 use super::line::Remark;
-use super::link::Request;
-use super::{Failure, Lane};
+use super::{Failure, Lane, Request};
 use crate::limits::{BACKOFF, MAX_SUBSCRIPTIONS};
 use crate::lock;
 use crate::wire::json::{self, Object};

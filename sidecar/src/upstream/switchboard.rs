@@ -13,41 +13,14 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFuture};
 
 use super::freshness::Freshness;
 use super::line::{Line, Remark, Said};
-use super::{Failure, Hub, Notice, Origin};
+use super::{Failure, Hub, Notice, Origin, Question};
 use crate::limits::{Limits, MAX_QUEUED_EVENTS};
 use crate::lock;
-use crate::wire::fault::{Fault, NOT_RELAYED, shorten};
+use crate::wire::fault::shorten;
 use crate::wire::framing::Frame;
 use crate::wire::json::Object;
 use crate::wire::message::{self, Message, own_id};
 use crate::wire::protocol::{self, LISTS, SUBSCRIPTION_KEY};
-
-/// A legacy server's request to a client. Dropped unanswered, it is answered with an error.
-#[derive(Debug)]
-pub struct Question {
-    pub method: String,
-    pub params: Object,
-    id: Bytes,
-    replies: Option<mpsc::Sender<Bytes>>,
-}
-
-impl Question {
-    pub fn answer(&mut self, outcome: Result<&Object, &Fault>) {
-        if let Some(replies) = self.replies.take() {
-            let _ = replies.try_send(message::response(Some(&self.id), outcome).joined());
-        }
-    }
-
-    pub fn refuse(&mut self, why: &str) {
-        self.answer(Err(&Fault::new(NOT_RELAYED, format!("Toolward did not relay {}: {why}", shorten(&self.method)))));
-    }
-}
-
-impl Drop for Question {
-    fn drop(&mut self) {
-        self.refuse("no client is there to answer");
-    }
-}
 
 pub struct Switchboard {
     pub server: Arc<str>,
@@ -150,7 +123,7 @@ impl Switchboard {
                 }
                 Ok(Message::Notification { method, params }) => self.notified(&method, params, via),
                 Ok(Message::Request { id, method, params }) => {
-                    self.asked(Box::new(Question { method, params, id, replies: Some(self.outbox.clone()) }), via);
+                    self.asked(Question::new(id, method, params, self.outbox.clone()), via);
                 }
                 Err(_) if bytes.trim_ascii().is_empty() => {}
                 Err(malformed) => {

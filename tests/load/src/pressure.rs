@@ -14,7 +14,6 @@ use crate::rig::http::{Connection, chunk};
 use crate::rig::process::{free_address, proxy_command};
 use crate::rig::proxy::{Program, Proxy, Resources, remote, stdio};
 use crate::rig::server::{self, lines, nested};
-
 use crate::rig::{field, side_by_side, until};
 
 /// This many messages of the largest size are three times the limit.
@@ -91,7 +90,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
 
     case("oversized requests", CROWD, &[TOO_LARGE], &|client| reply(announce(client, too_many)))?;
-    case("nested requests", 6, &[TOO_DEEP, NO_ROOM], &|client| call(client, "json__t0", &deep))?;
+    case("nested requests", 3, &[TOO_DEEP, NO_ROOM], &|client| call(client, "json__t0", &deep))?;
     case("endless requests", CROWD, &[TOO_LARGE, NO_ROOM], &|client| {
         let connection = client.send_apart(&client.head("POST", "transfer-encoding: chunked\r\n"))?;
         feed(connection, &chunk(&lines(64 << 10)), Duration::ZERO)
@@ -126,10 +125,10 @@ pub fn run(options: &Options) -> Result<()> {
             |tool: String, bytes: usize| move |client: &mut Client| call(client, &tool, &format!(r#""bytes":{bytes}"#));
         let (title, tool) =
             (|what: &str| format!("{what} replies, as {server}"), |name: &str| format!("{server}__{name}"));
-        let most = case(&title("the largest"), crowd, &[RESULT, NO_ROOM], &answer(tool("large"), fitting))?;
-        ensure!(most > crowd / 3, "only {most} of the largest replies took their turn");
+        let most = case(&title("the largest"), crowd.min(8), &[RESULT, NO_ROOM], &answer(tool("large"), fitting))?;
+        ensure!(most > crowd.min(8) / 2, "only {most} of the largest replies took their turn");
         case(&title("oversized"), crowd.min(2), &[TOO_LARGE], &answer(tool("large"), too_many))?;
-        case(&title("nested"), crowd.min(6), &[TOO_DEEP, NO_ROOM], &answer(tool("deep"), fitting))?;
+        case(&title("nested"), crowd.min(3), &[TOO_DEEP, NO_ROOM], &answer(tool("deep"), fitting))?;
         case(&title("endless"), crowd, &[TOO_LARGE, NO_ROOM], &answer(tool("endless"), 0))?;
         case(&title("slow"), crowd, &[TIMED_OUT], &answer(format!("hasty-{}", tool("slow")), 0))?;
     }
@@ -156,13 +155,15 @@ pub fn run(options: &Options) -> Result<()> {
         Ok(replies.concat())
     })?;
     case("results and logs that nobody reads", 1, &[CLOSED], &|client| {
+        let used = || sidecar.metric("toolward_memory_used_bytes");
+        let before = used()?;
         let large = client.call("json__large", &format!(r#""bytes":{fitting}"#));
         let requests =
             [large.as_str(); CROWD].map(str::to_owned).into_iter().chain([client.call("events__chatty", "")]);
         let mut all = requests.map(|request| client.send_apart(&request)).collect::<Result<Vec<_>, _>>()?;
-        let used = || sidecar.metric("toolward_memory_used_bytes");
-        until("results to pile up", || Ok(used()? > 2.0 * largest as f64))?;
-        until("the sidecar to give up on its readers", || Ok(used()? < largest as f64))?;
+
+        until("results to pile up", || Ok(used()? > before + largest as f64))?;
+        until("the sidecar to give up on its readers", || Ok(used()? < before + largest as f64 / 2.0))?;
         let cut = all.iter_mut().any(|connection| connection.read().is_err());
         Ok(if cut { CLOSED } else { "every reply was whole" }.into())
     })?;

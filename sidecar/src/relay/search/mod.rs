@@ -15,7 +15,7 @@ use toolward_policy::catalog::Kind;
 use toolward_policy::{Entry, Scope};
 
 use super::operation::{Operation, tool_error};
-use super::{Endpoint, View, lists};
+use super::{Endpoint, View, render};
 use crate::limits::MAX_NAME_BYTES;
 use crate::wire::fault::shorten;
 use crate::wire::json::{self, Object};
@@ -100,7 +100,7 @@ fn answer(view: &View, Query { query, group, limit }: Query, era: Era) -> Result
         None => Scope::All,
     };
     let definitions = |entries: &mut dyn Iterator<Item = &Entry>| {
-        json::array(entries.take(limit).map(|entry| lists::render(view, Scope::All, Kind::Tool, era, entry).into()))
+        json::array(entries.take(limit).map(|entry| render::item(view, Scope::All, Kind::Tool, era, entry).into()))
     };
     if let Some(query) = query.filter(|query| !query.trim().is_empty()) {
         let entries = view.table.entries(Kind::Tool);

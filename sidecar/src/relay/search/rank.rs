@@ -9,7 +9,7 @@ use toolward_policy::bundle::Era;
 use toolward_policy::catalog::Kind;
 
 use super::words;
-use crate::relay::{View, lists};
+use crate::relay::{View, render};
 
 /// Each field's weight, and how much its length counts against it.
 const FIELDS: [(f32, f32); 5] = [
@@ -51,7 +51,7 @@ impl Index {
         let (mut tools, mut texts) = (Vec::new(), Vec::new());
         for (at, entry) in listed {
             let (tool, server) = (
-                lists::render(view, Scope::All, Kind::Tool, Era::Modern, entry),
+                render::item(view, Scope::All, Kind::Tool, Era::Modern, entry),
                 &view.snapshot.bundle.servers[entry.server],
             );
             let exposed = tool.text("name").unwrap_or_default().into_owned();
