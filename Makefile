@@ -22,7 +22,7 @@ test-cluster: tools image
 
 ## The sidecar's cost beside nginx's, and how it grows. PEER=mcp-proxy also installs and measures that crate.
 bench: tools load-programs $(PEER:%=target/bench-tools/bin/%)
-	$(LOAD) cost $(SIDECAR) $(PEER:%=--% target/bench-tools/bin/%)
+	$(LOAD) cost $(SIDECAR) $(if $(PEER),--$(PEER) target/bench-tools/bin/$(PEER))
 	$(LOAD) growth $(SIDECAR)
 
 ## A million calls under faults, and bad messages under the default memory limit. `make test` has short forms.

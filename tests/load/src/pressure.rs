@@ -54,7 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
         spec["timeouts"] = json!({"request": "1s"});
         resources = resources.server(&format!("hasty-{name}"), spec);
     }
-    let allow = json!({"server": "*", "tools": ["*"], "when": "!has(args.text) || size(args.text) > 0"});
+    let allow = json!({"server": "*", "tools": ["*"], "when": "!has(args.forbidden)"});
     let sidecar = Proxy::start(
         proxy_command(&options.program.sidecar, false)
             .args([format!("--max-memory-bytes={}", options.limit << 20), format!("--max-message-bytes={largest}")]),
@@ -206,6 +206,7 @@ fn bare_post(path: &str, body: &str) -> String {
 fn reply(connection: std::io::Result<Connection>) -> Result<String> {
     match connection.and_then(|mut connection| connection.read().map(|()| connection.body)) {
         Ok(body) if body.contains("\"error\":") => Ok(field(&body.replace("\\\"", "'"), "message").into()),
+        Ok(body) if body.contains("\"isError\"") => bail!("a policy refused the call: {body:.300}"),
         Ok(body) => Ok(format!("{body:.100}")),
         Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => bail!("no reply"),
         Err(_) => Ok(CLOSED.into()),
