@@ -23,22 +23,22 @@ impl Table {
             (0..found.rules.len() as u32).map(move |rule| RuleId { policy, rule })
         };
         let own: Vec<RuleId> = policies.flat_map(ids).collect();
-        let touching = |server: &str| own.iter().copied().filter(|id| id.get(&bundle).1.touches(server)).collect();
+        let shortlist = Shortlist::new(&bundle, &own);
         let limits = own.iter().filter(|id| matches!(id.get(&bundle).1.effect, Effect::Limit { .. }));
         let mut table = Self {
-            rules: bundle.servers.iter().map(|server| touching(&server.id)).collect(),
+            rules: (0..bundle.servers.len()).map(|server| shortlist.for_server(server)).collect(),
             budget_keys: limits.map(|id| (*id, id.budget_key(&bundle))).collect(),
             lineages: lineages(&bundle),
             entries: Default::default(),
             by_exposed: Default::default(),
             by_own: Default::default(),
             templates: HashMap::new(),
-            bundle,
+            bundle: bundle.clone(),
             subject,
             catalogs,
         };
         for kind in Kind::ALL {
-            table.index(kind);
+            table.index(kind, &shortlist);
         }
         for (server, catalog) in table.catalogs.iter().enumerate() {
             for template in catalog.iter().flat_map(|catalog| catalog.items(Kind::Template)) {
@@ -48,14 +48,13 @@ impl Table {
         table
     }
 
-    fn index(&mut self, kind: Kind) {
+    fn index(&mut self, kind: Kind, shortlist: &Shortlist) {
         let mut entries = Vec::new();
         for (server, catalog) in self.catalogs.iter().enumerate() {
             let (items, rules) = (catalog.iter().flat_map(|catalog| catalog.items(kind)), &self.rules[server]);
-            let shortlist =
-                (kind == Kind::Tool).then(|| Shortlist::new(&self.bundle, &self.bundle.servers[server].id, rules));
+
             for (at, item) in items.enumerate() {
-                let few = shortlist.as_ref().map(|shortlist| shortlist.of(&item.name));
+                let few = (kind == Kind::Tool).then(|| shortlist.for_tool(server, &item.name));
                 entries.push(self.entry(server, kind, (at, item), few.as_ref().unwrap_or(rules)));
             }
         }
