@@ -46,7 +46,7 @@ sidecar:
     requests: {cpu: 10m, memory: 16Mi}
     limits: {memory: 256Mi}
   # Any of maxMessageBytes, maxNesting, maxSessions, maxCalls, maxCatalogItems and maxMemoryBytes, as
-  # integers. Those left out keep the proxy's defaults; for maxMemoryBytes, the container's memory limit.
+  # integers. Those left out keep the proxy's defaults.
   limits: {}
 
 # The proxy in front of each server, with the same settings. A change restarts the servers, so set

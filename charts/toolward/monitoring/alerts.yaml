@@ -114,4 +114,5 @@ groups:
           description: >-
             It refused about {{ printf "%.0f" $value }} large messages in 10 minutes. Raise the chart's
             {{ if $labels.toolward_dev_server }}guard{{ else }}sidecar{{ end }}.resources.limits.memory, and
-            maxMemoryBytes if that is set, or send fewer large messages at once.
+            maxMemoryBytes if that is set, or send fewer large messages at once. A stdio server needs
+            larger resources of its own, and guard.limits.maxMemoryBytes.

@@ -12,6 +12,7 @@ use super::params::Params;
 use super::payload::Payload;
 use super::session::Session;
 use super::{Front, legacy, modern};
+use crate::limits::ALWAYS_READ_BYTES;
 use crate::memory::{self, Full};
 use crate::relay::Context;
 use crate::upstream::{Origin, Question};
@@ -120,7 +121,7 @@ async fn join_responses(mut parts: mpsc::Receiver<Outgoing>, outlet: Outlet, lim
         }
     }
     let size = responses.iter().map(Text::len).sum();
-    if size > limit || memory::room(size).await.is_err() {
+    if size > limit || (size > ALWAYS_READ_BYTES && memory::room(size).await.is_err()) {
         let why = if size > limit { format!("over {limit} bytes (--max-message-bytes)") } else { Full.to_string() };
         let message = format!("The batch ran, but its responses together are lost: {why}; send each message alone");
         outlet.respond(None, Err(Fault::new(OVER_LIMIT, message))).await;

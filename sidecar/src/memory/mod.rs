@@ -41,6 +41,12 @@ pub enum Share {
     Last = 13,
 }
 
+impl Share {
+    fn bytes(self) -> usize {
+        limit() / 16 * self as usize
+    }
+}
+
 /// There is no room.
 #[derive(Debug)]
 pub struct Full;
@@ -73,7 +79,7 @@ fn is_short() -> bool {
 }
 
 pub fn fits(share: Share, bytes: usize) -> bool {
-    used().saturating_add(bytes) <= limit() / 16 * share as usize
+    used().saturating_add(bytes) <= share.bytes()
 }
 
 /// Like [`fits`], and counts a refusal.
@@ -92,11 +98,11 @@ pub async fn room(bytes: usize) -> Result<(), Full> {
     if bytes <= SMALL_BYTES {
         return admit(Share::Small, bytes);
     }
-    if !fits(Share::Large, bytes) {
+    if !fits(Share::Large, bytes) && bytes < Share::Large.bytes() {
         let _ = Box::pin(tokio::time::timeout(ROOM_PATIENCE, until_fits(Share::Large, bytes))).await;
     }
     admit(Share::Large, bytes)?;
-    heap::stay_within(limit() / 16 * Share::Small as usize, bytes);
+    heap::stay_within(Share::Small.bytes(), bytes);
     Ok(())
 }
 

@@ -182,11 +182,12 @@ impl Flight {
             if upstream.is_behind() {
                 Box::pin(upstream.caught_up()).await;
             }
+            memory::room(self.operation.request.size()).await?;
             let view = self.relay.view(&self.identity.subject);
             if !Arc::ptr_eq(&view, &self.view) {
                 self.operation.room_for_conditions(&view).await?;
             }
-            memory::room(self.operation.request.size()).await?;
+
             self.reconsider().map_err(Stop::Settled)?;
             if Arc::ptr_eq(&upstream, &self.view.snapshot.upstreams[self.permit.server()]) {
                 break (lane, link);

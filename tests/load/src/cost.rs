@@ -3,20 +3,19 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::rig::client::{Client, Door, Era};
-use crate::rig::http::Connection;
 use crate::rig::peers::{self, Peer};
 use crate::rig::process::{Process, free_address, keep_to_first_core, proxy_command};
-use crate::rig::proxy::{Mount, Program, Proxy, Resources, remote, stdio};
-use crate::rig::server;
+use crate::rig::proxy::{Mount, Program, Proxy};
+use crate::rig::resources::{Resources, remote, stdio};
 use crate::rig::timing::{Ask, compare, time};
+use crate::rig::{collector, server};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,7 +30,7 @@ pub struct Options {
     /// Only the cases whose titles hold this text
     #[arg(long, value_name = "TEXT", default_value = "")]
     only: String,
-    #[arg(long, default_value = "15")]
+    #[arg(long, default_value = "25")]
     rounds: std::num::NonZeroUsize,
     /// For the first figure of CPU time
     #[arg(long, default_value = "16")]
@@ -100,7 +99,7 @@ fn measure(options: &Options, (title, era, ask, setup): (&str, Era, Ask, Setup))
     let address = free_address()?;
     let _server = server::start(address, setup == Setup::Events, None)?;
     let (resources, collector) =
-        (resources(address, era, setup)?, (setup == Setup::Traced).then(start_collector).transpose()?);
+        (resources(address, era, setup)?, (setup == Setup::Traced).then(collector::start).transpose()?);
     // The sidecar, and then its guard if it has one.
     let start = |program: &PathBuf| -> Result<Vec<Proxy>> {
         let mut command = proxy_command(program, true);
@@ -195,20 +194,4 @@ fn measure_start(options: &Options) -> Result<()> {
 fn cell(rounds: &[Vec<f64>], at: usize, nginx: usize) -> String {
     let (figure, ratio) = compare(rounds, at, nginx);
     format!("{figure:.0} ({ratio:.2})")
-}
-
-/// Takes every export, counts it and discards it.
-fn start_collector() -> Result<(SocketAddr, Arc<AtomicUsize>)> {
-    let (listener, exports) = (std::net::TcpListener::bind("127.0.0.1:0")?, Arc::<AtomicUsize>::default());
-    let (address, counted) = (listener.local_addr()?, exports.clone());
-    std::thread::spawn(move || {
-        for mut connection in listener.incoming().filter_map(|stream| Connection::new(stream.ok()?).ok()) {
-            while connection.discard().is_ok()
-                && connection.write("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").is_ok()
-            {
-                counted.fetch_add(1, Ordering::Relaxed);
-            }
-        }
-    });
-    Ok((address, exports))
 }

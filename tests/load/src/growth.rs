@@ -9,7 +9,8 @@ use toolward_compiler::Delivery;
 use crate::rig::client::{Client, Era};
 use crate::rig::http::Connection;
 use crate::rig::process::{free_address, keep_to_first_core, proxy_command};
-use crate::rig::proxy::{Program, Proxy, Resources, remote};
+use crate::rig::proxy::{Program, Proxy};
+use crate::rig::resources::{Resources, remote};
 use crate::rig::server;
 use crate::rig::timing::{Ask, compare, time};
 

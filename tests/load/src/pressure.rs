@@ -12,7 +12,8 @@ use serde_json::json;
 use crate::rig::client::{Client, Era};
 use crate::rig::http::{Connection, chunk};
 use crate::rig::process::{free_address, proxy_command};
-use crate::rig::proxy::{Program, Proxy, Resources, remote, stdio};
+use crate::rig::proxy::{Program, Proxy};
+use crate::rig::resources::{Resources, remote, stdio};
 use crate::rig::server::{self, lines, nested};
 use crate::rig::{field, side_by_side, until};
 

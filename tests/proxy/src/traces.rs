@@ -138,6 +138,7 @@ fn calls_go_on_untouched_when_traces_are_off_or_wrongly_set() {
         (("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), true),
         (("OTEL_EXPORTER_OTLP_TRACES_COMPRESSION", "gzip"), true),
         (("OTEL_TRACES_SAMPLER", "sometimes"), true),
+        (("OTEL_TRACES_SAMPLER", "always_off "), true),
     ];
     for (variable, is_wrong) in cases {
         let mut proxy = Proxy::run_with(&[remote("s", &mock.url), allow_all()], &[], &[endpoint, variable]);

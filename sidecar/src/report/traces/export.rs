@@ -67,10 +67,12 @@ fn refuse_what_is_not_supported() -> Result<(), String> {
             return Err(format!("{name} {remedy}"));
         }
     }
-    let sampler = variable("OTEL_TRACES_SAMPLER").unwrap_or(SAMPLERS[0].into());
+    // The SDK reads these two for itself, and does not trim them.
+    let exact = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let sampler = exact("OTEL_TRACES_SAMPLER").unwrap_or(SAMPLERS[0].into());
     let is_ratio = |text: String| text.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio));
     match sampler.strip_prefix("parentbased_").unwrap_or(&sampler) {
-        "traceidratio" if !variable("OTEL_TRACES_SAMPLER_ARG").is_none_or(is_ratio) => {
+        "traceidratio" if !exact("OTEL_TRACES_SAMPLER_ARG").is_none_or(is_ratio) => {
             Err("OTEL_TRACES_SAMPLER_ARG must be a number from 0 to 1".into())
         }
         known if SAMPLERS.contains(&known) => Ok(()),

@@ -18,7 +18,8 @@ use super::callers::{CONDITIONAL, DENIED, REVOCABLE};
 use super::log::Log;
 use crate::rig::client::Era;
 use crate::rig::process::{Process, free_address, proxy_command};
-use crate::rig::proxy::{Mount, Proxy, Resources, remote, stdio};
+use crate::rig::proxy::{Mount, Proxy};
+use crate::rig::resources::{Resources, remote, stdio};
 use crate::rig::{server, until};
 
 /// The first four speak HTTP.

@@ -2,10 +2,12 @@
 //! shows the proxy and not them.
 
 pub mod client;
+pub mod collector;
 pub mod http;
 pub mod peers;
 pub mod process;
 pub mod proxy;
+pub mod resources;
 pub mod server;
 pub mod timing;
 

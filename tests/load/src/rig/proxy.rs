@@ -1,17 +1,13 @@
-//! A `toolward-sidecar` process, as a sidecar or a guard, and the bundles that the compiler cuts for it.
+//! A `toolward-sidecar` process, as a sidecar or a guard, and the folder that holds its bundle.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
+use anyhow::Result;
 use tempfile::TempDir;
-use toolward_compiler::{Delivery, Id, Inputs, Kind, Placement};
-use toolward_policy::bundle::{Destination, Subject};
-use toolward_policy::keys::Key;
+use toolward_compiler::Delivery;
 
-use super::client::Era;
 use super::http;
 use super::process::{Process, free_address};
 
@@ -20,69 +16,6 @@ pub struct Program {
     /// The toolward-sidecar to run
     #[arg(long, value_name = "FILE")]
     pub sidecar: PathBuf,
-}
-
-/// Resources in one namespace, for one agent.
-#[derive(Clone)]
-pub struct Resources(Inputs);
-
-impl Resources {
-    pub fn local() -> Self {
-        Self::placed(Placement::Local)
-    }
-
-    /// As on a cluster, where a server can have a guard.
-    pub fn clustered() -> Self {
-        Self::placed(Placement::Cluster { root: Key::new("load"), proxy_url: String::new() })
-    }
-
-    fn placed(placement: Placement) -> Self {
-        let (resources, sources, operator_namespace) = Default::default();
-        let namespaces = [("default".into(), Default::default())].into();
-        Self(Inputs { resources, namespaces, sources, operator_namespace, placement })
-    }
-
-    pub fn server(mut self, name: &str, spec: Value) -> Self {
-        self.0.resources.insert(Id::new(Kind::Server, "default", name), spec);
-        self
-    }
-
-    pub fn policy(mut self, name: &str, mut spec: Value) -> Self {
-        spec["agents"] = json!(["bot"]);
-        self.0.resources.insert(Id::new(Kind::Policy, "default", name), spec);
-        self
-    }
-
-    pub fn guard_bundle(&self, server: &str) -> Delivery {
-        toolward_compiler::compile(&self.0).guard(&Id::new(Kind::Server, "default", server))
-    }
-
-    /// `guard` takes the place of a guarded server's Service.
-    pub fn sidecar_bundle(&self, guard: Option<SocketAddr>) -> Result<Delivery> {
-        let subject = Subject { namespace: "default".into(), agent: "bot".into() };
-        let mut delivery = toolward_compiler::compile(&self.0).sidecar(&subject);
-        ensure!(delivery.bundle.problem.is_none(), "{:?}", delivery.bundle.problem);
-        for server in &mut delivery.bundle.servers {
-            match (&mut server.connection.destination, guard) {
-                (Destination::Nowhere(why), _) => bail!("{}: {why}", server.id),
-                (Destination::Http(http), Some(guard)) if http.guard => http.url = format!("http://{guard}/mcp"),
-                _ => continue,
-            }
-            if let Some(credential) = delivery.credentials.servers.get_mut(&server.id) {
-                *credential = credential.clone().bound_to(&server.connection.destination);
-            }
-        }
-        Ok(delivery)
-    }
-}
-
-/// The spec of an MCPServer.
-pub fn remote(url: &str, era: Era) -> Value {
-    json!({"remote": {"url": url}, "protocol": format!("{era:?}")})
-}
-
-pub fn stdio(command: &[String]) -> Value {
-    json!({"container": {"image": "none", "command": command}, "protocol": "Legacy"})
 }
 
 pub struct Proxy {
